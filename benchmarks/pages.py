@@ -17,12 +17,12 @@ import httpx
 
 from benchmarks.harness import Row, in_fresh_process, show
 from opengrade.analysis.sheet import build_sheet
-from opengrade.experiments.stored import save_sheet
 from opengrade.models import DatasetItemResponse, DatasetResponse, ExperimentResponse, Score, Span
 from opengrade.models.base import new_id, now
 from opengrade.models.runs import Run
 from opengrade.models.scores import MetricSpec
 from opengrade.models.traces import DATASET_ITEM_ID, EXPERIMENT_ID
+from opengrade.results.stored import save_sheet
 from opengrade.store import open_store
 
 ITEMS, SPANS_AN_ITEM, GROUPS, BATCH = 100_000, 10, 10, 1000

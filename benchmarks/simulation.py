@@ -14,10 +14,10 @@ from scipy import special, stats
 
 from opengrade.analysis.columns import Column
 from opengrade.analysis.sheet import build_sheet
-from opengrade.experiments.result import ExperimentResult
-from opengrade.experiments.sweep_result import SweepResult, SweepRun
 from opengrade.models import DatasetItemResponse, ExperimentResponse
 from opengrade.models.base import now
+from opengrade.results.experiment import ExperimentResult
+from opengrade.results.sweep import SweepResult, SweepRun
 from opengrade.stats.intervals import is_binary, mean_interval
 from opengrade.stats.paired import paired_test
 

@@ -1,18 +1,13 @@
+from .client import Client
+from .client.logs import log_metrics, log_params
+from .client.test_sets import load_dataset
 from .datasets import DatasetError
-from .experiments.calibration import Calibration, calibrate
-from .experiments.client import Client
-from .experiments.data import load_dataset
 from .experiments.evaluate import aevaluate, aevaluate_retrieval, evaluate, evaluate_retrieval
 from .experiments.experiment import Experiment
-from .experiments.export import export_experiment
-from .experiments.logs import log_metrics, log_params
-from .experiments.rescore import evaluate_experiment
-from .experiments.rescore_result import EvaluationResult, TestCase, TestResult
-from .experiments.result import ExperimentResult
+from .experiments.rescoring.rescore import evaluate_experiment
+from .experiments.rescoring.result import EvaluationResult, TestCase, TestResult
 from .experiments.start import start_experiment
-from .experiments.stored import compare, get_experiment
 from .experiments.sweep import asweep, sweep
-from .experiments.sweep_result import SweepResult, SweepRun
 from .handle import Opengrade, current, flush, instrument, traces, uninstrument
 from .integrations.target import adapt
 from .judge import Judge
@@ -29,6 +24,11 @@ from .models.errors import (
 from .models.items import DatasetItemResponse
 from .models.runs import ItemRun
 from .models.scores import Sample, Score
+from .results.calibration import Calibration, calibrate
+from .results.experiment import ExperimentResult
+from .results.export import export_experiment
+from .results.stored import compare, get_experiment
+from .results.sweep import SweepResult, SweepRun
 from .runtime.manual import (
     bind_evaluation,
     current_trace_id,

@@ -66,10 +66,10 @@ def show(
     """
     from dataclasses import replace
 
-    from opengrade.experiments.browse import load_item, load_scores
-    from opengrade.experiments.lookup import find_experiment
     from opengrade.reporting.blocks import Line, Section
     from opengrade.reporting.stored import item_report
+    from opengrade.results.browse import load_item, load_scores
+    from opengrade.results.lookup import find_experiment
 
     runtime, output = open_runtime(project, project_id, store), Output()
     found = find_experiment(runtime, experiment)
@@ -104,7 +104,7 @@ def compare(
     Example:
       opengrade compare reranker alias:production
     """
-    from opengrade.experiments import stored
+    from opengrade.results import stored
     from opengrade.runtime.active import Activation
 
     with Activation(open_runtime(project, project_id, store)):
@@ -141,7 +141,7 @@ def export(
       opengrade export alias:production -o baseline.json
       opengrade export reranker -o runs.csv
     """
-    from opengrade.experiments.export import export_bytes, export_experiment
+    from opengrade.results.export import export_bytes, export_experiment
     from opengrade.runtime.active import Activation
 
     runtime = open_runtime(project, project_id, store)

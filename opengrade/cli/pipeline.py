@@ -12,12 +12,12 @@ from opengrade.analysis.gate.reading import read_policy
 from opengrade.cli.exits import GATE_FAILED, PASSED
 from opengrade.cli.options import open_runtime
 from opengrade.cli.output import Output, say
-from opengrade.experiments.browse import load_scores
-from opengrade.experiments.client import Client
-from opengrade.experiments.export import write_file
-from opengrade.experiments.lookup import find_experiment
+from opengrade.client import Client
 from opengrade.experiments.release import find_baseline
-from opengrade.experiments.result import ExperimentResult
+from opengrade.results.browse import load_scores
+from opengrade.results.experiment import ExperimentResult
+from opengrade.results.export import write_file
+from opengrade.results.lookup import find_experiment
 
 _APPS = ("task", "retriever", "script")
 

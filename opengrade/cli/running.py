@@ -10,15 +10,15 @@ from typing import Any
 from opengrade.analysis.gate.policy import Evaluation, JudgeSettings
 from opengrade.cli import user_code
 from opengrade.cli.pipeline import Pipeline
+from opengrade.client.test_sets import read_test_set
 from opengrade.datasets import load_dataset
-from opengrade.experiments.data import read_test_set
 from opengrade.experiments.evaluate import evaluate, evaluate_retrieval
-from opengrade.experiments.lookup import find_experiment
 from opengrade.experiments.options import check_count
 from opengrade.experiments.release import check_before_running, metrics_of, stored_version
-from opengrade.experiments.result import ExperimentResult
 from opengrade.experiments.start import default_name
 from opengrade.metrics.kinds import DEFAULT_K
+from opengrade.results.experiment import ExperimentResult
+from opengrade.results.lookup import find_experiment
 from opengrade.runtime.active import Activation
 from opengrade.runtime.instance import Runtime
 

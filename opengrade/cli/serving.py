@@ -31,10 +31,10 @@ def demo() -> None:
       opengrade demo
     """
     from opengrade.demo import run_demo
-    from opengrade.experiments.links import Links
     from opengrade.handle import Opengrade
     from opengrade.reporting.blocks import Section
     from opengrade.reporting.experiment import link_lines
+    from opengrade.results.links import Links
 
     og, output = Opengrade("demo", quiet=True), Output()
     run_demo(og, output.line)

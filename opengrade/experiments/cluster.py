@@ -14,10 +14,9 @@ from dataclasses import dataclass, field, replace
 from queue import Empty, SimpleQueue
 from typing import Any
 
+from opengrade.apps.targets import make_target
+from opengrade.client.logs import Logs, active_logs
 from opengrade.experiments.drivers import POLL_SECONDS, Driver, local_driver
-from opengrade.experiments.logs import Logs, active_logs
-from opengrade.experiments.loops import raise_if_cancelled
-from opengrade.experiments.tasks import make_target
 from opengrade.experiments.trial import Attempt, Conditions, Job
 from opengrade.integrations.capture import capturing
 from opengrade.integrations.target import Target
@@ -27,6 +26,7 @@ from opengrade.models.secrets import describe_error
 from opengrade.models.traces import TraceScore
 from opengrade.runtime.active import current_runtime, scoped
 from opengrade.runtime.instance import Runtime
+from opengrade.runtime.loops import raise_if_cancelled
 from opengrade.runtime.settings import Settings
 from opengrade.tracing.tracer import Tracer
 

@@ -11,7 +11,9 @@ from collections.abc import Iterable, Iterator
 from queue import Empty, SimpleQueue
 from typing import Protocol
 
-from opengrade.experiments.loops import (
+from opengrade.experiments.trial import Attempt, Conditions, Job, Trial
+from opengrade.integrations.target import Target
+from opengrade.runtime.loops import (
     event_loop,
     is_awaited,
     is_responsive,
@@ -19,8 +21,6 @@ from opengrade.experiments.loops import (
     replace_loop,
     spawn,
 )
-from opengrade.experiments.trial import Attempt, Conditions, Job, Trial
-from opengrade.integrations.target import Target
 
 POLL_SECONDS = 0.05
 _BACKLOG = 1024

@@ -5,18 +5,18 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
-from opengrade.experiments.client import Client
-from opengrade.experiments.data import DatasetLike, TestSet, read_test_set
-from opengrade.experiments.loops import awaitable_twin
+from opengrade.apps.targets import make_target
+from opengrade.client import Client
+from opengrade.client.test_sets import DatasetLike, TestSet, read_test_set
 from opengrade.experiments.options import check_count, check_seconds
-from opengrade.experiments.result import ExperimentResult
-from opengrade.experiments.session import runtime_for
 from opengrade.experiments.start import Baseline, DocId, Request, open_experiment
-from opengrade.experiments.tasks import make_target
 from opengrade.metrics.plan import Metric
 from opengrade.models.collector import full_collections_spaced
 from opengrade.models.items import DatasetItemResponse
+from opengrade.results.experiment import ExperimentResult
 from opengrade.runtime.instance import Runtime
+from opengrade.runtime.loops import awaitable_twin
+from opengrade.scoring.session import runtime_for
 
 App: TypeAlias = Callable[[DatasetItemResponse], Any] | object
 """A function of one item, a framework's object, `adapt(...)` of either, or `"module:attribute"`."""

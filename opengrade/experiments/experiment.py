@@ -8,19 +8,13 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 from opengrade.analysis.sheet import build_sheet
-from opengrade.experiments.client import Client
+from opengrade.apps.targets import make_target
+from opengrade.client import Client
+from opengrade.client.logs import active_logs, run_statistics
 from opengrade.experiments.drivers import Driver, local_driver
 from opengrade.experiments.ledger import Ledger
-from opengrade.experiments.links import Links
-from opengrade.experiments.logs import active_logs, run_statistics
 from opengrade.experiments.options import check_count, check_seconds
-from opengrade.experiments.result import ExperimentResult
-from opengrade.experiments.session import runtime_for
-from opengrade.experiments.setup import Setup, set_up_by_hand
-from opengrade.experiments.stored import result_of, save_sheet
-from opengrade.experiments.tasks import make_target
 from opengrade.experiments.trial import Conditions, Trial
-from opengrade.experiments.views import fill_view, is_retrieval_only
 from opengrade.integrations.capture import capturing
 from opengrade.integrations.target import Target
 from opengrade.metrics.custom import LocalMetric
@@ -31,7 +25,13 @@ from opengrade.models.items import DatasetItemResponse, private_copy
 from opengrade.models.plain import plain
 from opengrade.models.runs import ItemRun
 from opengrade.reporting.progress import progress
+from opengrade.results.experiment import ExperimentResult
+from opengrade.results.links import Links
+from opengrade.results.stored import result_of, save_sheet
+from opengrade.results.views import fill_view, is_retrieval_only
 from opengrade.runtime.active import scoped_to
+from opengrade.scoring.session import runtime_for
+from opengrade.scoring.setup import Setup, set_up_by_hand
 from opengrade.tracing.record import current_step
 
 if TYPE_CHECKING:

@@ -11,13 +11,8 @@ from functools import partial
 from typing import Any
 
 from opengrade.analysis.diagnosis import diagnose, find_sightings
-from opengrade.experiments.links import Links
-from opengrade.experiments.notes import retrieval_notes
 from opengrade.experiments.recorder import Recorder
-from opengrade.experiments.scoring import Scores, Scoring
-from opengrade.experiments.setup import Setup
 from opengrade.experiments.trial import Attempt, Job
-from opengrade.experiments.views import DOC_ID_ERROR, case_of, fill_view
 from opengrade.metrics.ids import IdField
 from opengrade.metrics.scorer import Case, Scorer
 from opengrade.models.experiments import ExperimentResponse
@@ -25,7 +20,12 @@ from opengrade.models.items import DatasetItemResponse, gold_grades
 from opengrade.models.runs import ItemRun, Run
 from opengrade.models.scores import ERROR, MetricSpec, Score
 from opengrade.models.traces import Span
+from opengrade.results.links import Links
+from opengrade.results.views import DOC_ID_ERROR, case_of, fill_view
 from opengrade.runtime.instance import Runtime
+from opengrade.scoring.coordinator import Scores, Scoring
+from opengrade.scoring.notes import retrieval_notes
+from opengrade.scoring.setup import Setup
 
 NEVER_RAN = "NotRun: the experiment finished without running this item"
 _NOT_RESCORED = Score(None, ERROR, "Run again since this metric was added. Re-score it.")

@@ -5,13 +5,13 @@ from typing import Any
 
 from opengrade.analysis.gate.fit import check_fit, flagged, why_none_flagged
 from opengrade.analysis.gate.policy import Policy, PolicyError
-from opengrade.experiments.data import TestSet
-from opengrade.experiments.lookup import ExperimentNotFound, find_experiment
-from opengrade.experiments.metrics_sets import get_set, make_plan
-from opengrade.experiments.session import open_session_judge
+from opengrade.client.test_sets import TestSet
 from opengrade.metrics.plan import Metric
 from opengrade.models.experiments import ExperimentResponse
+from opengrade.results.lookup import ExperimentNotFound, find_experiment
 from opengrade.runtime.instance import Runtime
+from opengrade.scoring.metrics_sets import get_set, make_plan
+from opengrade.scoring.session import open_session_judge
 
 
 def check_before_running(

@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Mapping
 from typing import Any
 
-from opengrade.experiments.logs import storable_params
+from opengrade.client.logs import storable_params
 
 _COMMIT_VARIABLES = (
     "GITHUB_SHA",

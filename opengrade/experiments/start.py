@@ -7,25 +7,25 @@ from os import PathLike
 from typing import Any, TypeAlias
 
 from opengrade.analysis.groups import check_group_by
-from opengrade.experiments.client import Client
-from opengrade.experiments.data import DatasetLike, TestSet, read_test_set, store_test_set
+from opengrade.client import Client
+from opengrade.client.logs import storable_params
+from opengrade.client.test_sets import DatasetLike, TestSet, read_test_set, store_test_set
 from opengrade.experiments.experiment import Experiment
-from opengrade.experiments.logs import storable_params
-from opengrade.experiments.lookup import find_experiment
-from opengrade.experiments.metrics_sets import default_set, make_plan, set_for
 from opengrade.experiments.options import check_count
-from opengrade.experiments.result import ExperimentResult
 from opengrade.experiments.resume import find_earlier, reopen
 from opengrade.experiments.revision import read_git
-from opengrade.experiments.session import open_session_judge, runtime_for
-from opengrade.experiments.setup import Setup
 from opengrade.metrics.ids import field_named
 from opengrade.metrics.plan import Metric
 from opengrade.models.base import new_id, now
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.plain import plain
 from opengrade.models.privacy import CONTENT_NOTE
+from opengrade.results.experiment import ExperimentResult
+from opengrade.results.lookup import find_experiment
 from opengrade.runtime.instance import Runtime
+from opengrade.scoring.metrics_sets import default_set, make_plan, set_for
+from opengrade.scoring.session import open_session_judge, runtime_for
+from opengrade.scoring.setup import Setup
 
 Baseline: TypeAlias = str | PathLike[str] | ExperimentResponse | ExperimentResult | None
 DocId: TypeAlias = Callable[[Any], Any] | str | None

@@ -7,13 +7,11 @@ from concurrent.futures import Executor
 from dataclasses import replace
 from typing import Any
 
-from opengrade.experiments.client import Client
-from opengrade.experiments.data import DatasetLike, read_test_set
+from opengrade.apps.targets import check_sweep_function
+from opengrade.client import Client
+from opengrade.client.test_sets import DatasetLike, read_test_set
 from opengrade.experiments.evaluate import Pacing, run
-from opengrade.experiments.links import Links
-from opengrade.experiments.loops import awaitable_twin
 from opengrade.experiments.options import check_count
-from opengrade.experiments.session import runtime_for
 from opengrade.experiments.start import (
     Baseline,
     DocId,
@@ -22,12 +20,14 @@ from opengrade.experiments.start import (
     default_name,
     prepare,
 )
-from opengrade.experiments.sweep_result import SweepResult, SweepRun
-from opengrade.experiments.tasks import check_sweep_function
 from opengrade.metrics.plan import Metric
 from opengrade.models.collector import full_collections_spaced
 from opengrade.models.errors import OpengradeConnectionError
 from opengrade.models.secrets import describe_error
+from opengrade.results.links import Links
+from opengrade.results.sweep import SweepResult, SweepRun
+from opengrade.runtime.loops import awaitable_twin
+from opengrade.scoring.session import runtime_for
 
 
 @full_collections_spaced()

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from opengrade.experiments.views import DOC_ID_ERROR
+from opengrade.evidence.observe import observe
 from opengrade.models.answers import stored_output
 from opengrade.models.documents import Document, id_text, to_document
 from opengrade.models.items import DatasetItemResponse, private_copy
@@ -14,7 +14,7 @@ from opengrade.models.plain import plain
 from opengrade.models.runs import ItemRun, Run
 from opengrade.models.secrets import describe_error
 from opengrade.models.traces import DATASET_ITEM_ID, EXPERIMENT_ID, REPEAT, Span
-from opengrade.tracing.observe import observe
+from opengrade.results.views import DOC_ID_ERROR
 from opengrade.tracing.record import UNSET, RunRecord, Step, current_step, suppressed
 
 Job = tuple[DatasetItemResponse, int]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from opengrade.experiments.exchange import VERSION
+from opengrade.results.exchange import VERSION
 from tests.formats.write import FOLDER, evaluate
 
 VERSIONS = range(1, VERSION + 1)

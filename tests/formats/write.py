@@ -7,7 +7,7 @@ the app whose results these files hold, are in tests/formats/store.
 from pathlib import Path
 
 from opengrade import Opengrade
-from opengrade.experiments.exchange import VERSION
+from opengrade.results.exchange import VERSION
 from tests.formats.store.write import ROWS, answer
 
 FOLDER = Path(__file__).parent

@@ -3,7 +3,7 @@
 import pytest
 
 import opengrade
-from opengrade.experiments.browse import load_scores
+from opengrade.results.browse import load_scores
 from tests.analysis.scripted import rows_for, run, score
 from tests.gate.support import failed, statuses
 

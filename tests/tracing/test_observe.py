@@ -7,8 +7,8 @@ import string
 
 import pytest
 
+from opengrade.evidence.observe import observe
 from opengrade.models.documents import Document
-from opengrade.tracing.observe import observe
 from opengrade.tracing.record import Message, ModelCall, RunRecord, Step
 
 A = Document("a", 'Refunds are paid within 30 days,\n\tto the "original" card & nowhere else.')

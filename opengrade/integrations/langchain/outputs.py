@@ -6,13 +6,13 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from pydantic import BaseModel
 
+from opengrade.evidence.calls import Call, is_retrieving
+from opengrade.evidence.final import given_texts
+from opengrade.evidence.lists import ended
+from opengrade.evidence.matching import squash
 from opengrade.integrations.calling import shape_error, words_of
 from opengrade.integrations.langchain.documents import holds_documents, is_document_list
 from opengrade.models.errors import OpengradeError
-from opengrade.tracing.calls import Call, is_retrieving
-from opengrade.tracing.final import given_texts
-from opengrade.tracing.lists import ended
-from opengrade.tracing.matching import squash
 from opengrade.tracing.record import Step
 
 _ANSWER_WORDS = ("answer", "output", "result", "response", "generation", "reply", "completion")

@@ -15,13 +15,13 @@ from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
 
+from opengrade.evidence.calls import is_retrieving
+from opengrade.evidence.lists import ancestors, ended, identity
+from opengrade.evidence.observe import Observation, observe, observe_steps
 from opengrade.integrations.calling import RetrievalDone
 from opengrade.integrations.langchain.capture import RECORDER
 from opengrade.integrations.langchain.handler import open_steps
 from opengrade.integrations.langchain.outline import Outline
-from opengrade.tracing.calls import is_retrieving
-from opengrade.tracing.lists import ancestors, ended, identity
-from opengrade.tracing.observe import Observation, observe, observe_steps
 from opengrade.tracing.record import UNSET, RunRecord, Step
 
 _PATIENCE_SECONDS = 30

@@ -10,6 +10,7 @@ from typing import Any, cast
 from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.runnables.config import merge_configs
 
+from opengrade.evidence.observe import mark_answer_step
 from opengrade.integrations.calling import (
     AppShapeError,
     RetrievalDone,
@@ -36,7 +37,6 @@ from opengrade.integrations.langchain.wording import wording_of
 from opengrade.integrations.target import Adapted, Target
 from opengrade.models.documents import to_document
 from opengrade.models.items import DatasetItemResponse
-from opengrade.tracing.observe import mark_answer_step
 from opengrade.tracing.record import RunRecord, current_step
 
 

@@ -9,10 +9,10 @@ from typing import Any
 
 from llama_index.core.indices.list.retrievers import SummaryIndexRetriever
 
+from opengrade.evidence.matching import SHORT, squash
 from opengrade.integrations.llama_index import roles
 from opengrade.integrations.llama_index.frames import Frame
 from opengrade.models.documents import Document
-from opengrade.tracing.matching import SHORT, squash
 
 _OPENING = 80
 _OTHER_USERS = ("llama_index.core.memory.", "llama_index.core.objects.")

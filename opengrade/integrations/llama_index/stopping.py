@@ -13,6 +13,7 @@ from typing import Any
 
 from llama_index.core.callbacks import CallbackManager, CBEventType
 
+from opengrade.evidence.calls import Call, is_retrieving
 from opengrade.integrations.calling import RetrievalDone
 from opengrade.integrations.llama_index import roles
 from opengrade.integrations.llama_index.frames import Frame, current_frame
@@ -24,7 +25,6 @@ from opengrade.integrations.llama_index.last_step import (
     only_delegates,
     uses_every_node,
 )
-from opengrade.tracing.calls import Call, is_retrieving
 
 _NOT_THE_START = (roles.RETRIEVER, roles.RERANKER, roles.PLANNER, roles.SYNTHESIZER)
 _EVENTS = {CBEventType.SYNTHESIZE: roles.SYNTHESIZER, CBEventType.LLM: roles.MODEL}

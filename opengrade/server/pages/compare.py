@@ -9,13 +9,13 @@ from opengrade.analysis import changes
 from opengrade.analysis.sheet import ScoreSheet
 from opengrade.analysis.summary import summarize_metric
 from opengrade.analysis.trends import differently_scored, figure_names, figures
-from opengrade.experiments.result import ExperimentResult
-from opengrade.experiments.sweep_result import SweepResult, SweepRun
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.privacy import CONTENT_NOTE
 from opengrade.reporting import comparison as versus
 from opengrade.reporting import sweep as leaderboard
 from opengrade.reporting import usage
+from opengrade.results.experiment import ExperimentResult
+from opengrade.results.sweep import SweepResult, SweepRun
 from opengrade.server.pages.sheets import is_changing
 from opengrade.server.pages.visit import Page, PageNumber, Visit, Visiting
 

@@ -7,12 +7,12 @@ from fastapi import APIRouter, Form, Response
 from opengrade.analysis import browsing
 from opengrade.analysis.sheet import ScoreSheet
 from opengrade.analysis.summary import summarize
-from opengrade.experiments.stored import sweep_size
 from opengrade.models.errors import OpengradeAPIError
 from opengrade.reporting import comparison as versus
 from opengrade.reporting import failures, usage
 from opengrade.reporting.experiment import Findings, never_applied, remark_lines
 from opengrade.reporting.groups import weakest_first
+from opengrade.results.stored import sweep_size
 from opengrade.server.pages.item import item_page
 from opengrade.server.pages.selection import Selecting
 from opengrade.server.pages.sheets import is_changing

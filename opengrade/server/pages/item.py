@@ -9,13 +9,13 @@ from opengrade.analysis import browsing
 from opengrade.analysis.evidence import marked_lists
 from opengrade.analysis.sheet import ScoreSheet
 from opengrade.analysis.waterfall import waterfall
-from opengrade.experiments.views import is_retrieval_only
 from opengrade.models.errors import OpengradeAPIError
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.items import DatasetItemResponse, gold_quotes
 from opengrade.models.privacy import CONTENT_NOTE
 from opengrade.models.runs import Run
 from opengrade.models.traces import Trace
+from opengrade.results.views import is_retrieval_only
 from opengrade.server.pages.selection import Selecting
 from opengrade.server.pages.visit import Visit, Visiting, go_to
 

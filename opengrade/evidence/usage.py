@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from opengrade.tracing.lists import ancestors
+from opengrade.evidence.lists import ancestors
 from opengrade.tracing.record import Step
 
 _ATTRIBUTES = {

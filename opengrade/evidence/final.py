@@ -8,12 +8,12 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from opengrade.evidence.calls import Call, is_retrieving, texts_in
+from opengrade.evidence.lists import Held, ancestors, ended, identity
+from opengrade.evidence.matching import SHORT, remainder, squash
+from opengrade.evidence.prompts import PromptReader
 from opengrade.models.answers import answer_text
 from opengrade.models.documents import Document
-from opengrade.tracing.calls import Call, is_retrieving, texts_in
-from opengrade.tracing.lists import Held, ancestors, ended, identity
-from opengrade.tracing.matching import SHORT, remainder, squash
-from opengrade.tracing.prompts import PromptReader
 from opengrade.tracing.record import UNSET, Message, ModelCall, Step
 
 _MOSTLY = 0.8

@@ -9,12 +9,12 @@ from pathlib import Path
 
 from opengrade.analysis.identifiers import derived_id
 from opengrade.analysis.sheet import build_sheet
-from opengrade.experiments.exchange import Export, read_export
 from opengrade.models.collector import collector_paused
 from opengrade.models.errors import if_stored
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.items import DatasetResponse
 from opengrade.models.privacy import CONTENT_NOTE, hide_item, hide_run
+from opengrade.results.exchange import Export, read_export
 from opengrade.runtime.instance import Runtime
 from opengrade.store.protocol import Store
 

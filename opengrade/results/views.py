@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-from opengrade.experiments.links import Links
 from opengrade.metrics.scorer import Case
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.items import DatasetItemResponse
 from opengrade.models.runs import ItemRun, Run
 from opengrade.models.scores import ERROR
 from opengrade.models.traces import Span
+from opengrade.results.links import Links
 
 DOC_ID_ERROR = "doc_id_error"
 """Key in a run's context: what `doc_id=` raised on one of its documents."""

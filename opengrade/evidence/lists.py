@@ -5,8 +5,8 @@ from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from opengrade.evidence.matching import SHORT, TextIndex, squash
 from opengrade.models.documents import Document, Stage
-from opengrade.tracing.matching import SHORT, TextIndex, squash
 from opengrade.tracing.record import Step
 
 _STILL_OPEN = 2**63

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from opengrade import datasets
-from opengrade.experiments.lookup import is_uuid
-from opengrade.experiments.session import runtime_for
 from opengrade.models.base import new_id, now
 from opengrade.models.errors import if_stored
 from opengrade.models.items import TASK_TYPES, DatasetItemResponse, DatasetResponse
 from opengrade.models.plain import digest
 from opengrade.models.privacy import hide_item
+from opengrade.results.lookup import is_uuid
 from opengrade.runtime.instance import Runtime
+from opengrade.scoring.session import runtime_for
 
 DatasetLike: TypeAlias = DatasetResponse | str | os.PathLike[str] | Iterable[Any]
 """A file, a folder, rows, a data frame, or a stored dataset, its name or its id."""

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from opengrade.analysis import ranking
 from opengrade.analysis.evaluation import flat_record
 from opengrade.analysis.sheet import ScoreSheet
-from opengrade.experiments.result import ExperimentResult
 from opengrade.models.plain import plain
 from opengrade.models.secrets import scrub
+from opengrade.results.experiment import ExperimentResult
 
 if TYPE_CHECKING:
     from opengrade.models.reports import MetricComparison

@@ -8,11 +8,6 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-from opengrade.experiments.exchange import write_export
-from opengrade.experiments.lookup import find_experiment
-from opengrade.experiments.result import ExperimentResult
-from opengrade.experiments.session import runtime_for
-from opengrade.experiments.stored import load_result
 from opengrade.models.base import new_id
 from opengrade.models.collector import collector_paused
 from opengrade.models.experiments import ExperimentResponse
@@ -20,7 +15,12 @@ from opengrade.models.items import DatasetItemResponse
 from opengrade.models.plain import dumps
 from opengrade.models.runs import Run
 from opengrade.models.secrets import scrub
+from opengrade.results.exchange import write_export
+from opengrade.results.experiment import ExperimentResult
+from opengrade.results.lookup import find_experiment
+from opengrade.results.stored import load_result
 from opengrade.runtime.instance import Runtime
+from opengrade.scoring.session import runtime_for
 from opengrade.store.protocol import Store
 
 FORMATS = ("json", "csv", "jsonl")

@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from opengrade.analysis.sheet import ScoreSheet, build_sheet
-from opengrade.experiments.links import Links
-from opengrade.experiments.lookup import find_experiment
-from opengrade.experiments.result import ExperimentResult
-from opengrade.experiments.session import runtime_for
-from opengrade.experiments.views import fill_view
 from opengrade.models.collector import collector_paused
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.items import DatasetItemResponse
 from opengrade.models.reports import ExperimentCompareResponse
 from opengrade.models.runs import ItemRun, Run
+from opengrade.results.experiment import ExperimentResult
+from opengrade.results.links import Links
+from opengrade.results.lookup import find_experiment
+from opengrade.results.views import fill_view
 from opengrade.runtime.instance import Runtime
+from opengrade.scoring.session import runtime_for
 from opengrade.store.protocol import Store
 
 

@@ -4,9 +4,9 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from opengrade.client.resource import Resource
+from opengrade.client.test_sets import DatasetLike, read_test_set, store_test_set
 from opengrade.datasets import load_dataset
-from opengrade.experiments.client.resource import Resource
-from opengrade.experiments.data import DatasetLike, read_test_set, store_test_set
 from opengrade.models.base import new_id, now
 from opengrade.models.items import DatasetItemResponse, DatasetResponse
 

@@ -1,11 +1,11 @@
 """Reading as little of a stored experiment as a report needs."""
 
-from opengrade.experiments.lookup import ExperimentNotFound
-from opengrade.experiments.result import ExperimentResult
-from opengrade.experiments.stored import load_sheet, result_of
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.items import DatasetItemResponse
 from opengrade.models.runs import Run
+from opengrade.results.experiment import ExperimentResult
+from opengrade.results.lookup import ExperimentNotFound
+from opengrade.results.stored import load_sheet, result_of
 from opengrade.runtime.instance import Runtime
 
 

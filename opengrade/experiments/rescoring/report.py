@@ -5,14 +5,14 @@ from collections import Counter
 from collections.abc import Iterator
 
 from opengrade.analysis.sheet import ScoreSheet
-from opengrade.experiments.rescore_result import EvaluationResult
-from opengrade.experiments.rescore_runs import Rescoring
-from opengrade.experiments.stored import result_of
+from opengrade.experiments.rescoring.result import EvaluationResult
+from opengrade.experiments.rescoring.runs import Rescoring
 from opengrade.models.scores import SKIPPED
 from opengrade.reporting.blocks import Line, Section, Table
 from opengrade.reporting.terminal import to_text
 from opengrade.reporting.text import clean
 from opengrade.reporting.wording import count, number
+from opengrade.results.stored import result_of
 from opengrade.runtime.instance import Runtime
 
 

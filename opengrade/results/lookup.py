@@ -71,7 +71,7 @@ def _means_a_file(runtime: Runtime, text: str) -> bool:
 
 
 def _from_file(runtime: Runtime, path: Path) -> ExperimentResponse:
-    from opengrade.experiments.imported import import_file
+    from opengrade.results.imported import import_file
 
     if not path.exists():
         raise ExperimentNotFound(

@@ -9,10 +9,7 @@ from typing import Any
 from opengrade.analysis.diagnosis import diagnose
 from opengrade.analysis.sheet import ScoreSheet, build_sheet
 from opengrade.experiments.ledger import matchable_field
-from opengrade.experiments.rescore_result import TestCase, TestResult
-from opengrade.experiments.scoring import Scores, Scoring
-from opengrade.experiments.stored import Records, load_records
-from opengrade.experiments.views import case_of
+from opengrade.experiments.rescoring.result import TestCase, TestResult
 from opengrade.metrics.foreign.arguments import task_outputs
 from opengrade.metrics.foreign.opik import to_result
 from opengrade.metrics.plan import MetricPlan
@@ -23,7 +20,10 @@ from opengrade.models.privacy import CONTENT_NOTE, hide_scores
 from opengrade.models.runs import Run, RunScores
 from opengrade.models.scores import ERROR, SKIPPED, MetricSpec, Score
 from opengrade.models.traces import Span
+from opengrade.results.stored import Records, load_records
+from opengrade.results.views import case_of
 from opengrade.runtime.instance import Runtime
+from opengrade.scoring.coordinator import Scores, Scoring
 
 _NO_SUCH_RESULT = Score(None, SKIPPED, "The metric gave no result of this name.")
 

@@ -6,9 +6,8 @@ from collections.abc import Hashable, Iterable
 from functools import cache, cached_property
 from itertools import islice
 
-from opengrade.models.documents import Document
-from opengrade.tracing.lists import Held, is_anonymous
-from opengrade.tracing.matching import (
+from opengrade.evidence.lists import Held, is_anonymous
+from opengrade.evidence.matching import (
     SHORT,
     Found,
     TextIndex,
@@ -18,6 +17,7 @@ from opengrade.tracing.matching import (
     squash,
     unescaped,
 )
+from opengrade.models.documents import Document
 
 
 class PromptReader:

@@ -3,9 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from opengrade.experiments.client.resource import Resource
-from opengrade.experiments.logs import storable_params
-from opengrade.experiments.metrics_sets import get_set, list_sets, save_set
+from opengrade.client.logs import storable_params
+from opengrade.client.resource import Resource
 from opengrade.metrics.entries import read_entry
 from opengrade.models.base import new_id, now
 from opengrade.models.catalog import (
@@ -17,6 +16,7 @@ from opengrade.models.catalog import (
 )
 from opengrade.models.errors import OpengradeAPIError
 from opengrade.models.plain import digest
+from opengrade.scoring.metrics_sets import get_set, list_sets, save_set
 
 
 class Projects(Resource):

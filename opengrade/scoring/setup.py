@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from opengrade.experiments.metrics_sets import make_plan
-from opengrade.experiments.session import open_session_judge
 from opengrade.metrics.plan import Metric, MetricPlan
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.items import DatasetItemResponse
 from opengrade.models.plain import plain
 from opengrade.runtime.instance import Runtime
+from opengrade.scoring.metrics_sets import make_plan
+from opengrade.scoring.session import open_session_judge
 
 if TYPE_CHECKING:
     from opengrade.judge import JudgeSession

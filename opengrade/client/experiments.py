@@ -6,15 +6,15 @@ from typing import Any
 
 from opengrade.analysis.groups import check_group_by
 from opengrade.analysis.sheet import ScoreSheet, build_sheet
-from opengrade.experiments.client.resource import Resource
-from opengrade.experiments.logs import storable_metrics, storable_params
-from opengrade.experiments.lookup import find_alias, find_experiment
-from opengrade.experiments.stored import load_records, load_result, load_sheet
+from opengrade.client.logs import storable_metrics, storable_params
+from opengrade.client.resource import Resource
 from opengrade.models.base import new_id, now
 from opengrade.models.catalog import ExperimentAliasResponse
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.reports import ExperimentCompareResponse, ExperimentSummaryResponse
 from opengrade.models.runs import ItemRun
+from opengrade.results.lookup import find_alias, find_experiment
+from opengrade.results.stored import load_records, load_result, load_sheet
 
 
 class Experiments(Resource):

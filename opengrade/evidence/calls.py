@@ -8,8 +8,8 @@ from typing import Any
 
 import orjson
 
-from opengrade.tracing.lists import ancestors
-from opengrade.tracing.matching import SHORT, squash
+from opengrade.evidence.lists import ancestors
+from opengrade.evidence.matching import SHORT, squash
 from opengrade.tracing.record import ModelCall, Step
 
 _NO = frozenset({"no", "false", "irrelevant", "not", "none", "incorrect", "0", "否", "不相关"})

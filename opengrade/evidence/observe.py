@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from opengrade.evidence.final import Choice, choose
+from opengrade.evidence.lists import Held, ancestors, ended, held_lists, identity, stages_of
+from opengrade.evidence.usage import USAGE_ATTRIBUTES, usage_of
 from opengrade.models.documents import Document, Stage
 from opengrade.models.traces import RETRIEVAL_QUERY
-from opengrade.tracing.final import Choice, choose
-from opengrade.tracing.lists import Held, ancestors, ended, held_lists, identity, stages_of
 from opengrade.tracing.record import RunRecord, Step
-from opengrade.tracing.usage import USAGE_ATTRIBUTES, usage_of
 
 
 @dataclass(slots=True)

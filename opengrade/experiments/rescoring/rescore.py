@@ -5,17 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from opengrade.analysis.sheet import ScoreSheet
-from opengrade.experiments.links import Links
-from opengrade.experiments.lookup import ExperimentNotFound, find_experiment, is_uuid
-from opengrade.experiments.metrics_sets import default_set
 from opengrade.experiments.options import check_count
-from opengrade.experiments.rescore_report import show, warn_of_unscored
-from opengrade.experiments.rescore_result import EvaluationResult, TestResult
-from opengrade.experiments.rescore_runs import Rescoring
-from opengrade.experiments.scoring import Scoring
-from opengrade.experiments.session import open_session_judge, runtime_for
-from opengrade.experiments.stored import Records, load_records, save_sheet
-from opengrade.experiments.views import is_retrieval_only
+from opengrade.experiments.rescoring.report import show, warn_of_unscored
+from opengrade.experiments.rescoring.result import EvaluationResult, TestResult
+from opengrade.experiments.rescoring.runs import Rescoring
 from opengrade.metrics.custom import LocalMetric, is_scoring_function
 from opengrade.metrics.foreign.arguments import KeyMapping
 from opengrade.metrics.foreign.opik import read_results
@@ -31,7 +24,14 @@ from opengrade.models.plain import plain
 from opengrade.models.privacy import CONTENT_NOTE
 from opengrade.models.secrets import describe_error
 from opengrade.reporting.progress import progress
+from opengrade.results.links import Links
+from opengrade.results.lookup import ExperimentNotFound, find_experiment, is_uuid
+from opengrade.results.stored import Records, load_records, save_sheet
+from opengrade.results.views import is_retrieval_only
 from opengrade.runtime.instance import Runtime
+from opengrade.scoring.coordinator import Scoring
+from opengrade.scoring.metrics_sets import default_set
+from opengrade.scoring.session import open_session_judge, runtime_for
 
 if TYPE_CHECKING:
     from opengrade.judge import JudgeSession

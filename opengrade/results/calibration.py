@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from opengrade.experiments.lookup import find_experiment
-from opengrade.experiments.session import runtime_for
 from opengrade.models.documents import id_text
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.runs import Run
 from opengrade.models.scores import PASS, Score
+from opengrade.results.lookup import find_experiment
+from opengrade.scoring.session import runtime_for
 
 _FEWEST_LABELS = 2
 

@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING, Self
 
-from opengrade.experiments.client.catalog import AppConfigs, MetricsSets, Projects
-from opengrade.experiments.client.datasets import Datasets
-from opengrade.experiments.client.experiments import Experiments
+from opengrade.client.catalog import AppConfigs, MetricsSets, Projects
+from opengrade.client.datasets import Datasets
+from opengrade.client.experiments import Experiments
 from opengrade.models.secrets import scrub_text
 from opengrade.runtime.instance import Runtime
 from opengrade.runtime.settings import Settings

@@ -12,12 +12,12 @@ from dataclasses import dataclass, field
 from queue import SimpleQueue
 from typing import TYPE_CHECKING
 
-from opengrade.experiments.loops import raise_if_cancelled, spawn, wait_for
 from opengrade.metrics.grading import agrade, carry_over, grade, grade_failure
 from opengrade.metrics.scorer import Case, Scorer
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.items import DatasetItemResponse
 from opengrade.models.scores import ERROR, SKIPPED, MetricSpec, Score
+from opengrade.runtime.loops import raise_if_cancelled, spawn, wait_for
 from opengrade.tracing.record import current_step, suppressed
 
 if TYPE_CHECKING:

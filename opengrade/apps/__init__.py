@@ -1,0 +1,1 @@
+"""How to call an app: a function, a framework's object or a service."""

@@ -1,0 +1,1 @@
+"""Adding metrics to a stored experiment."""

@@ -1,0 +1,1 @@
+"""Giving runs their scores, by one path for every source of runs."""
