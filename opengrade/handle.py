@@ -9,7 +9,6 @@ from typing import Any, Generic, ParamSpec, Self, TypeVar, cast
 import opengrade
 from opengrade.integrations import capture
 from opengrade.models.catalog import ProjectResponse
-from opengrade.models.collector import importing
 from opengrade.models.traces import Trace
 from opengrade.runtime.active import Activation, current_runtime, scoped_to
 from opengrade.runtime.instance import Runtime
@@ -67,8 +66,7 @@ class _Method(Generic[P, R]):
         self._load = load
 
     def __get__(self, og: "Opengrade | None", owner: type | None = None) -> Callable[P, R]:
-        with importing():
-            function: Any = self._load()
+        function: Any = self._load()
         if og is None:
             return cast("Callable[P, R]", function)
 

@@ -14,7 +14,6 @@ import typer
 from opengrade.cli import browsing, gating, serving
 from opengrade.cli.exits import guarded
 
-_READERS = {"check", "list", "show", "compare", "export"}
 """The commands that end soon and run none of the user's code."""
 
 # Plain help, since laying it out with Rich takes longer than all the rest.
@@ -64,8 +63,4 @@ app.add_typer(keys, name="keys")
 
 
 def main() -> None:
-    if _READERS.intersection(sys.argv[1:2]):
-        # Searching for garbage while libraries load, and again at exit, would take a third of it.
-        gc.disable()
-        atexit.register(gc.freeze)
     app(prog_name="opengrade")

@@ -10,7 +10,6 @@ from opengrade.datasets.items import ItemBuilder, copy_item
 from opengrade.datasets.memory import read_memory
 from opengrade.datasets.nested import spread
 from opengrade.datasets.table import DatasetError, Row, Table
-from opengrade.models.collector import collector_paused
 from opengrade.models.items import DatasetItemResponse
 
 _INLINE = "inline-"
@@ -49,13 +48,11 @@ def load_dataset(source: Any, *, columns: Mapping[str, str | None] | None = None
     if isinstance(source, str | os.PathLike):
         from opengrade.datasets.files import read_path  # rows in memory need no file reader
 
-        with collector_paused():
-            table, name = read_path(source, chosen)
-            items, plan = _items(table, {}, chosen)
+        table, name = read_path(source, chosen)
+        items, plan = _items(table, {}, chosen)
     else:
         table, ready = read_memory(source)
-        with collector_paused():
-            items, plan = _items(table, ready, chosen)
+        items, plan = _items(table, ready, chosen)
         name = None
     renamed = {ours: theirs for ours, theirs in plan.sources.items() if ours != theirs}
     renamed |= plan.respelled()

@@ -11,7 +11,6 @@ from opengrade.client.test_sets import DatasetLike, TestSet, read_test_set
 from opengrade.experiments.options import check_count, check_seconds
 from opengrade.experiments.start import Baseline, DocId, Request, open_experiment
 from opengrade.metrics.plan import Metric
-from opengrade.models.collector import full_collections_spaced
 from opengrade.models.items import DatasetItemResponse
 from opengrade.results.experiment import ExperimentResult
 from opengrade.runtime.instance import Runtime
@@ -153,7 +152,6 @@ aevaluate = awaitable_twin(evaluate)
 aevaluate_retrieval = awaitable_twin(evaluate_retrieval)
 
 
-@full_collections_spaced()
 def run(
     runtime: Runtime,
     test_set: TestSet,

@@ -19,7 +19,6 @@ from opengrade.integrations.capture import capturing
 from opengrade.integrations.target import Target
 from opengrade.metrics.custom import LocalMetric
 from opengrade.models.base import now
-from opengrade.models.collector import collector_paused
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.items import DatasetItemResponse, private_copy
 from opengrade.models.plain import plain
@@ -271,7 +270,6 @@ class Experiment:
                 ledger.accept(attempt)
         ledger.scoring.drain()
 
-    @collector_paused()
     def _conclude(self) -> ExperimentResult:
         ledger, items = self._ledger, list(self._ledger.items.values())
         runs = [entry.run for entry in ledger.ordered()]

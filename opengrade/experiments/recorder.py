@@ -7,7 +7,6 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from opengrade.experiments.trial import Attempt
-from opengrade.models.collector import collector_paused
 from opengrade.models.errors import OpengradeConnectionError
 from opengrade.models.privacy import hide_run, hide_scores
 from opengrade.models.runs import Run, RunScores
@@ -108,7 +107,6 @@ class Recorder:
         with contextlib.suppress(Exception):  # still pending: the caller's next flush will raise
             self.flush()
 
-    @collector_paused()
     def _write_runs(self, attempts: list[Attempt]) -> None:
         store, private = self._runtime.store, not self._runtime.settings.capture_content
         if attempts:
@@ -126,7 +124,6 @@ class Recorder:
             for run in runs:
                 run.stages = []
 
-    @collector_paused()
     def _write_changes(self, rescored: list[Run], changes: dict[str, Any]) -> None:
         store, private = self._runtime.store, not self._runtime.settings.capture_content
         if rescored:

@@ -21,7 +21,6 @@ from opengrade.experiments.start import (
     prepare,
 )
 from opengrade.metrics.plan import Metric
-from opengrade.models.collector import full_collections_spaced
 from opengrade.models.errors import OpengradeConnectionError
 from opengrade.models.secrets import describe_error
 from opengrade.results.links import Links
@@ -30,7 +29,6 @@ from opengrade.runtime.loops import awaitable_twin
 from opengrade.scoring.session import runtime_for
 
 
-@full_collections_spaced()
 def sweep(
     *,
     dataset: DatasetLike,

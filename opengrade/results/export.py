@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from opengrade.models.base import new_id
-from opengrade.models.collector import collector_paused
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.items import DatasetItemResponse
 from opengrade.models.plain import dumps
@@ -51,7 +50,6 @@ def export_experiment(
     return path
 
 
-@collector_paused()
 def export_bytes(runtime: Runtime, ref: Any, format: str, include_content: bool) -> bytes:
     if format not in FORMATS:
         raise ValueError(f"The format is one of {', '.join(FORMATS)}; got {format!r}.")

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from opengrade.analysis.identifiers import derived_id
 from opengrade.analysis.sheet import build_sheet
-from opengrade.models.collector import collector_paused
 from opengrade.models.errors import if_stored
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.items import DatasetResponse
@@ -22,7 +21,6 @@ _BATCH = 1000
 _NO_CONTENT = "Read from an exported file, without questions, documents or answers."
 
 
-@collector_paused()
 def import_file(runtime: Runtime, path: Path) -> ExperimentResponse:
     export, store = read_export(path), runtime.store
     experiment, is_private = export.experiment, not runtime.settings.capture_content

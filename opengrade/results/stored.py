@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from opengrade.analysis.sheet import ScoreSheet, build_sheet
-from opengrade.models.collector import collector_paused
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.items import DatasetItemResponse
 from opengrade.models.reports import ExperimentCompareResponse
@@ -78,7 +77,6 @@ def save_sheet(
         store.put_sheet(experiment_id, sheet.dump(), sheet.experiment.revision)
 
 
-@collector_paused()
 def load_result(runtime: Runtime, experiment: ExperimentResponse) -> ExperimentResult:
     records = load_records(runtime.store, experiment)
     links = Links(runtime.settings, experiment.project_id)

@@ -1,7 +1,6 @@
 """Running the web app on uvicorn."""
 
 import errno
-import gc
 import socket
 from collections.abc import Callable, Sequence
 
@@ -42,9 +41,6 @@ def serve(
     config = uvicorn.Config(
         app, log_level="warning", server_header=False, ws="none", timeout_graceful_shutdown=10
     )
-    # What is loaded by now lives as long as the server: no request should pay to search it.
-    gc.collect()
-    gc.freeze()
     with _listen(host, port) as listener:
         if on_ready:
             on_ready(_url(host, listener.getsockname()[1]))

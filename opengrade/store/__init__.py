@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from opengrade.models.collector import importing
-
 if TYPE_CHECKING:
     import httpx
 
@@ -30,7 +28,6 @@ def open_store(
         return open_http_store(
             tracking_uri, home=home, api_key=api_key, timeout=timeout, transport=transport
         )
-    with importing():
-        from opengrade.store.sql import open_sql_store
+    from opengrade.store.sql import open_sql_store
 
     return open_sql_store(tracking_uri, home=home, timeout=timeout)

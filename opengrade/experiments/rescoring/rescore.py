@@ -18,7 +18,6 @@ from opengrade.metrics.options import is_number
 from opengrade.metrics.plan import Metric, MetricPlan, plan_metrics
 from opengrade.metrics.retrieval import N_QUOTES
 from opengrade.metrics.scorer import Scorer
-from opengrade.models.collector import collector_paused, full_collections_spaced
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.plain import plain
 from opengrade.models.privacy import CONTENT_NOTE
@@ -39,7 +38,6 @@ if TYPE_CHECKING:
 ExperimentScorer = Callable[[list[TestResult]], ScoreResult | list[ScoreResult]]
 
 
-@full_collections_spaced()
 def evaluate_experiment(
     experiment_name: str,
     scoring_metrics: Sequence[Metric],
@@ -76,14 +74,12 @@ def evaluate_experiment(
     _check_callables(scoring_key_mapping or {}, experiment_scoring_functions or ())
     runtime = runtime_for(og, project=project_name)
     experiment = _find(runtime, experiment_name, experiment_id)
-    with collector_paused():
-        records = load_records(runtime.store, experiment)
+    records = load_records(runtime.store, experiment)
     judge = open_session_judge(runtime)
     try:
         plan = _plan(runtime, records, metrics, scoring_key_mapping, judge)
         _check_stored(plan, records)
-        with collector_paused():
-            rescoring = Rescoring(runtime, records, plan)
+        rescoring = Rescoring(runtime, records, plan)
         plan.check(records.items)
         _score(rescoring, judge, scoring_threads, quiet=verbose < 1 or runtime.settings.quiet)
     finally:

@@ -14,7 +14,6 @@ from opengrade.metrics.foreign.arguments import task_outputs
 from opengrade.metrics.foreign.opik import to_result
 from opengrade.metrics.plan import MetricPlan
 from opengrade.metrics.scorer import Case, Scorer
-from opengrade.models.collector import collector_paused
 from opengrade.models.items import DatasetItemResponse, gold_grades
 from opengrade.models.privacy import CONTENT_NOTE, hide_scores
 from opengrade.models.runs import Run, RunScores
@@ -61,7 +60,6 @@ class Rescoring:
         self._check(plan.scorers)
         self.scorers = [s if s.pace == "instant" else self._timed(s) for s in plan.scorers]
 
-    @collector_paused()
     def test_results(self) -> list[TestResult]:
         return [self._test_result(row, row.case) for row in self.successes if row.case]
 
@@ -131,7 +129,6 @@ class Rescoring:
             # Every name gets an entry, so that no score of older settings is left among the new.
             row.scores = {spec.name: scores.get(spec.name, _NO_SUCH_RESULT) for spec in self.specs}
 
-    @collector_paused()
     def write(self) -> ScoreSheet:
         """Store the scores, and return the experiment's sheet as it now is."""
         store, before = self._runtime.store, self._experiment

@@ -15,7 +15,6 @@ from typing import NamedTuple
 from opengrade.analysis.comparison import compare_figures
 from opengrade.analysis.pairing import Pairing, pair
 from opengrade.analysis.sheet import ScoreSheet, build_sheet
-from opengrade.models.collector import collector_paused
 from opengrade.models.errors import OpengradeError
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.items import DatasetItemResponse, gold_fingerprint
@@ -91,7 +90,6 @@ class Sheets:
     def _size(self) -> int:
         return sum(len(entry.sheet.ids) for entry in self._entries.values() if entry.sheet)
 
-    @collector_paused()
     def _read(
         self, experiment: ExperimentResponse, pause: Callable[[], None] = lambda: None
     ) -> ScoreSheet:

@@ -12,7 +12,6 @@ from typing import Any, get_type_hints
 import orjson
 from pydantic import Base64Bytes, BaseModel, TypeAdapter, create_model
 
-from opengrade.models.collector import collector_paused
 from opengrade.models.items import DatasetItemResponse
 from opengrade.models.plain import dumps
 from opengrade.store.protocol import Store
@@ -52,7 +51,6 @@ class Method:
         given = self._signature.bind(None, *args, **kwargs).arguments
         return dumps({name: _sendable(value) for name, value in given.items() if name != "self"})
 
-    @collector_paused()
     def read_call(self, body: bytes) -> dict[str, Any]:
         """Raises ValueError if the body is not JSON or doesn't fit the signature."""
         given = orjson.loads(body)
@@ -65,7 +63,6 @@ class Method:
     def write_result(self, value: Any) -> bytes:
         return dumps(_sendable(value))
 
-    @collector_paused()
     def read_result(self, body: bytes) -> Any:
         return self.result.validate_python(orjson.loads(body))
 

@@ -7,7 +7,6 @@ from typing import Any
 from sqlalchemy import BigInteger, Connection, exists, literal, select
 
 from opengrade.models.base import new_id, now
-from opengrade.models.collector import collector_paused
 from opengrade.models.errors import OpengradeAPIError
 from opengrade.models.items import DatasetItemResponse, DatasetResponse
 from opengrade.models.plain import digest, dumps
@@ -86,8 +85,7 @@ class Datasets(Part):
                 bodies = connection.scalars(query.limit(limit)).all()
             else:
                 bodies = _bodies_by_id(connection, key, ids)[offset:][:limit]
-        with collector_paused():
-            return [load_model(DatasetItemResponse, body, dataset_id=dataset_id) for body in bodies]
+        return [load_model(DatasetItemResponse, body, dataset_id=dataset_id) for body in bodies]
 
 
 def _bodies_by_id(connection: Connection, key: int, ids: Sequence[str]) -> list[bytes]:

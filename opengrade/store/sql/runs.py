@@ -6,7 +6,6 @@ from dataclasses import replace
 import orjson
 from sqlalchemy import Connection, func, null, select, tuple_
 
-from opengrade.models.collector import collector_paused
 from opengrade.models.errors import OpengradeAPIError
 from opengrade.models.plain import dumps
 from opengrade.models.runs import Run, RunScores
@@ -60,14 +59,13 @@ class Runs(Part):
     ) -> list[Run]:
         with self.database.read() as connection:
             key = key_of(connection, experiments, experiment_id)
-            with collector_paused():
-                return [_decode(*row) for row in _read(connection, key, item_ids, stages)]
+            return [_decode(*row) for row in _read(connection, key, item_ids, stages)]
 
     def get_run_page(
         self, experiment_id: str, after: tuple[str, int] | None, limit: int, stages: bool = False
     ) -> list[Run]:
         order = schema.runs.c.item_id, schema.runs.c.repeat
-        with self.database.read() as connection, collector_paused():
+        with self.database.read() as connection:
             query = _bodies(key_of(connection, experiments, experiment_id), stages)
             if after is not None:
                 query = query.where(tuple_(*order) > tuple(after))
