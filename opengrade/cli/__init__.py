@@ -4,17 +4,12 @@ Data goes to stdout and everything else to stderr. A command imports the library
 runs, so that `--help` stays fast.
 """
 
-import atexit
-import gc
-import sys
 from typing import Annotated
 
 import typer
 
 from opengrade.cli import browsing, gating, serving
 from opengrade.cli.exits import guarded
-
-"""The commands that end soon and run none of the user's code."""
 
 # Plain help, since laying it out with Rich takes longer than all the rest.
 app = typer.Typer(
