@@ -12,6 +12,7 @@ from opengrade.models.answers import answer_text
 from opengrade.models.chat import question_of
 from opengrade.models.documents import to_document
 from opengrade.models.items import DatasetItemResponse
+from opengrade.models.signatures import read_signature
 from opengrade.runtime.loops import wait_for
 from opengrade.tracing.record import current_step
 
@@ -67,7 +68,7 @@ def is_async(function: Any) -> bool:
 def parameters_of(function: Callable[..., Any]) -> list[str]:
     """The names of the parameters that can be passed by position. `*args` counts as two."""
     try:
-        parameters = inspect.signature(function).parameters.values()
+        parameters = read_signature(function).parameters.values()
     except ValueError:  # some built-ins have no signature
         return ["", ""]
     return [
@@ -112,7 +113,7 @@ def _starter(adapted: Adapted, retrieval_only: bool) -> Callable[[DatasetItemRes
 
 def _check_takes_one_argument(function: Callable[..., Any], role: str) -> None:
     try:
-        inspect.signature(function).bind(None)
+        read_signature(function).bind(None)
     except ValueError:
         return
     except TypeError as error:

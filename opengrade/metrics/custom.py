@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, overload
 
 from opengrade.metrics.options import is_number, suggest
+from opengrade.models.signatures import read_signature
 
 REQUIREMENTS = ("output", "expected", "documents", "context")
 
@@ -71,7 +72,7 @@ def function_name(function: Any) -> str | None:
 
 def is_scoring_function(function: Any) -> bool:
     """Whether it is written in Opik's style, which its parameters' names tell."""
-    names = inspect.signature(function).parameters.keys() if callable(function) else set[str]()
+    names = read_signature(function).parameters.keys() if callable(function) else set[str]()
     return "task_span" in names or names >= {"dataset_item", "task_outputs"}
 
 

@@ -15,6 +15,7 @@ from opengrade.models.items import DatasetItemResponse, private_copy
 from opengrade.models.plain import plain
 from opengrade.models.scores import SKIPPED, MetricSpec, Sample, Score
 from opengrade.models.secrets import scrub
+from opengrade.models.signatures import read_signature
 
 if TYPE_CHECKING:
     from opengrade.metrics.plan import MetricPlan
@@ -82,7 +83,7 @@ def _is_async(function: Callable[..., Any]) -> bool:
 
 
 def _arity(function: Callable[..., Any], name: str) -> int:
-    signature = inspect.signature(function)
+    signature = read_signature(function)
     for arity in (1, 2):
         try:
             signature.bind(*[None] * arity)

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from opengrade.models.signatures import read_signature
 from opengrade.tracing.block import Scope, finish, swap
 from opengrade.tracing.channel import log
 from opengrade.tracing.record import UNSET, current_step, discard
@@ -76,9 +77,9 @@ class Call:
 
 def signature_of(function: Any, redact: Redact) -> inspect.Signature:
     try:
-        signature = inspect.signature(function)
+        signature = read_signature(function)
     except ValueError:  # some built-ins have none
-        signature = inspect.signature(lambda *args, **kwargs: None)
+        signature = read_signature(lambda *args, **kwargs: None)
     takes_any = any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())
     if not callable(redact) and not takes_any and (unknown := redact - set(signature.parameters)):
         known = list(signature.parameters)

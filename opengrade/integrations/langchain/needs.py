@@ -38,6 +38,7 @@ from opengrade.integrations.langchain.parts import (
     wrapped,
 )
 from opengrade.integrations.langchain.turns import form_of_last
+from opengrade.models.signatures import read_signature, read_type_hints
 
 _AGENT_KEYS = ("agent_scratchpad", "intermediate_steps")
 _MAX_CALL_DEPTH = 3
@@ -211,7 +212,7 @@ def needs_of_function(function: Any, depth: int = 0) -> Needs:
     if isinstance(function, itemgetter):
         return _required(key for key in function.__reduce__()[1] if isinstance(key, str))
     parameter = _first_parameter(function)
-    declared = _of_type(_hints(function).get(parameter))
+    declared = _of_type(read_type_hints(function).get(parameter))
     if declared.keys or declared.takes_text or declared.takes_messages:
         return declared
     read = Needs({name: "" for kind, name in _uses(function) if kind == "key"})
@@ -251,7 +252,7 @@ def _as_tuple(value: Any) -> tuple[Any, ...]:
 
 def _first_parameter(function: Any) -> str:
     try:
-        return next(iter(inspect.signature(function).parameters), "")
+        return next(iter(read_signature(function).parameters), "")
     except (TypeError, ValueError):
         return ""
 
@@ -266,13 +267,6 @@ def _uses_whole(function: Any) -> bool:
     return ("whole", "") in _uses(function)
 
 
-def _hints(annotated: Any) -> dict[str, Any]:
-    try:
-        return typing.get_type_hints(annotated)
-    except Exception:  # Annotations may name anything.
-        return dict(getattr(annotated, "__annotations__", {}))
-
-
 def _of_type(kind: Any) -> Needs:
     if isinstance(kind, type) and issubclass(kind, BaseModel):
         fields = kind.model_fields
@@ -283,7 +277,7 @@ def _of_type(kind: Any) -> Needs:
             {name: _form(fields[name].annotation) for name in fields}, required, model=kind
         )
     if isinstance(kind, type) and (is_dataclass(kind) or hasattr(kind, "__total__")):
-        keys = {name: _form(hint) for name, hint in _hints(kind).items()}
+        keys = {name: _form(hint) for name, hint in read_type_hints(kind).items()}
         return Needs(keys, model=kind if is_dataclass(kind) else None)
     form = _form(kind)
     return Needs({}, set(), form == "text", form == "messages", form == "dict")

@@ -15,6 +15,7 @@ from opengrade.integrations.llama_index.roles import AGENTS
 from opengrade.integrations.target import Adapted
 from opengrade.models.chat import ChatTurn, RagChatInput, chat_input
 from opengrade.models.items import DatasetItemResponse
+from opengrade.models.signatures import read_signature
 
 _EVENT_NAMES = ("ev", "event", "start_event")
 
@@ -35,7 +36,7 @@ def chat_for(adapted: Adapted, item: DatasetItemResponse) -> list[Any]:
     if not chat.history:
         return [chat.question]
     try:
-        inspect.signature(adapted.app.chat).bind(chat.question, [])
+        read_signature(adapted.app.chat).bind(chat.question, [])
     except TypeError:
         raise _takes_no_history(adapted) from None
     return [chat.question, _messages(chat)]

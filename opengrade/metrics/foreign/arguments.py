@@ -10,6 +10,7 @@ from opengrade.models.answers import answer_text
 from opengrade.models.errors import MissingArgumentsError
 from opengrade.models.items import DatasetItemResponse
 from opengrade.models.plain import plain
+from opengrade.models.signatures import read_signature
 
 KeyMapping = Mapping[str, str | Callable[[dict[str, Any]], Any]]
 
@@ -109,7 +110,7 @@ class Parameters:
 
     @classmethod
     def of(cls, function: Callable[..., Any]) -> "Parameters":
-        parameters = inspect.signature(function).parameters.values()
+        parameters = read_signature(function).parameters.values()
         named = [parameter for parameter in parameters if parameter.kind in _BY_NAME]
         return cls(
             [parameter.name for parameter in named],

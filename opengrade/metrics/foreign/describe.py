@@ -1,6 +1,5 @@
 """The stored description of another library's metric object."""
 
-import inspect
 from collections.abc import Mapping
 from enum import Enum
 from re import Pattern
@@ -10,6 +9,7 @@ from opengrade.metrics.source import fingerprint
 from opengrade.models.plain import plain
 from opengrade.models.scores import MetricSpec
 from opengrade.models.secrets import scrub
+from opengrade.models.signatures import read_signature
 
 _LIBRARIES = frozenset({"autoevals", "deepeval", "llama_index", "opik", "ragas"})
 _NOT_SETTINGS = frozenset(
@@ -56,7 +56,7 @@ def _settings(metric: Any) -> dict[str, Any]:
     """What its constructors take and it keeps. Its other attributes may be state."""
     attributes = getattr(metric, "__dict__", {})
     constructors = (vars(cls).get("__init__") for cls in type(metric).__mro__[:-1])
-    names = {name for init in constructors if init for name in inspect.signature(init).parameters}
+    names = {name for init in constructors if init for name in read_signature(init).parameters}
     own_class = not from_a_library(type(metric))
     settings = {}
     for name in sorted(names - _NOT_SETTINGS):

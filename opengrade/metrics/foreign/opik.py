@@ -15,6 +15,7 @@ from opengrade.metrics.source import fingerprint
 from opengrade.models.answers import acceptable_answers
 from opengrade.models.items import DatasetItemResponse, private_copy
 from opengrade.models.scores import ERROR, SKIPPED, MetricSpec, Score
+from opengrade.models.signatures import read_signature
 
 _GOLD = ("reference", "expected_output")
 _RESERVED = ("dataset_item", "task_outputs")
@@ -105,7 +106,7 @@ def _method(metric: Any) -> Any:
 
 def _takes_one_text(method: Any, parameter: str) -> bool:
     """Opik's `Equals` declares `Any`, and would compare a text with the whole list as text."""
-    annotation = inspect.signature(method).parameters[parameter].annotation
+    annotation = read_signature(method).parameters[parameter].annotation
     is_equals = getattr(method, "__qualname__", "") == "Equals.score"
     return is_equals or annotation in (str, "str", str | None, "str | None", "Optional[str]")
 
