@@ -44,6 +44,15 @@ class ModelCall:
     cache_read_tokens: int | None = None
     cache_write_tokens: int | None = None
     reasoning_tokens: int | None = None
+    cost_usd: float | None = None
+    """What the provider or the app states that the call cost."""
+    is_redacted: bool = False
+    """Whether some of the prompt was withheld, or cut for its size."""
+
+    @property
+    def prompt_is_known(self) -> bool:
+        """Whether the whole prompt was seen. If not, a text's absence from it proves nothing."""
+        return not self.is_redacted and any(message.content for message in self.messages)
 
 
 class Step:
