@@ -4,6 +4,7 @@ import inspect
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Set
 from typing import Any
 
+from opengrade.concurrency.loops import wait_for
 from opengrade.evidence.observe import mark_answer_step
 from opengrade.integrations.calling import chosen_output, config_for
 from opengrade.integrations.resolve import lazy_wording
@@ -13,7 +14,6 @@ from opengrade.models.chat import question_of
 from opengrade.models.documents import to_document
 from opengrade.models.items import DatasetItemResponse
 from opengrade.models.signatures import read_signature
-from opengrade.runtime.loops import wait_for
 from opengrade.tracing.record import current_step
 
 _QUESTION_NAMES = {"query", "question", "text", "q"}

@@ -8,11 +8,11 @@ from inspect import isroutine
 from typing import Any
 
 from opengrade.apps.functions import first_argument, function_target, is_async, parameters_of
+from opengrade.concurrency.loops import wait_for
 from opengrade.experiments.trial import Trial
 from opengrade.integrations.resolve import resolve_target
 from opengrade.integrations.target import Adapted, Target
 from opengrade.models.items import DatasetItemResponse
-from opengrade.runtime.loops import wait_for
 from opengrade.tracing.record import current_step
 
 _ENTRY_METHODS = {"invoke", "query", "retrieve", "chat", "run", "stream", "stream_chat"}

@@ -16,6 +16,7 @@ from typing import Any
 
 from opengrade.apps.targets import make_target
 from opengrade.client.logs import Logs, active_logs
+from opengrade.concurrency.loops import raise_if_cancelled
 from opengrade.experiments.drivers import POLL_SECONDS, Driver, local_driver
 from opengrade.experiments.trial import Attempt, Conditions, Job
 from opengrade.integrations.capture import capturing
@@ -26,7 +27,6 @@ from opengrade.models.secrets import describe_error
 from opengrade.models.traces import TraceScore
 from opengrade.runtime.active import current_runtime, scoped
 from opengrade.runtime.instance import Runtime
-from opengrade.runtime.loops import raise_if_cancelled
 from opengrade.runtime.settings import Settings
 from opengrade.tracing.tracer import Tracer
 

@@ -11,16 +11,16 @@ from collections.abc import Iterable, Iterator
 from queue import Empty, SimpleQueue
 from typing import Protocol
 
-from opengrade.experiments.trial import Attempt, Conditions, Job, Trial
-from opengrade.integrations.target import Target
-from opengrade.runtime.loops import (
+from opengrade.concurrency.loops import (
     event_loop,
     is_awaited,
     is_responsive,
     raise_if_cancelled,
     replace_loop,
-    spawn,
 )
+from opengrade.concurrency.pool import start_thread
+from opengrade.experiments.trial import Attempt, Conditions, Job, Trial
+from opengrade.integrations.target import Target
 
 POLL_SECONDS = 0.05
 _BACKLOG = 1024
@@ -166,7 +166,7 @@ class _OnThreads(_Concurrent):
         self._places: SimpleQueue[None] = SimpleQueue()
 
     def _add_worker(self) -> None:
-        spawn(self._work)
+        start_thread(self._work)
 
     def _free_a_place(self) -> None:
         self._places.put(None)

@@ -8,13 +8,13 @@ from typing import Any, TypeAlias
 from opengrade.apps.targets import make_target
 from opengrade.client import Client
 from opengrade.client.test_sets import DatasetLike, TestSet, read_test_set
+from opengrade.concurrency.loops import awaitable_twin
 from opengrade.experiments.options import check_count, check_seconds
 from opengrade.experiments.start import Baseline, DocId, Request, open_experiment
 from opengrade.metrics.plan import Metric
 from opengrade.models.items import DatasetItemResponse
 from opengrade.results.experiment import ExperimentResult
 from opengrade.runtime.instance import Runtime
-from opengrade.runtime.loops import awaitable_twin
 from opengrade.scoring.session import runtime_for
 
 App: TypeAlias = Callable[[DatasetItemResponse], Any] | object

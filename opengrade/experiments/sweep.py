@@ -10,6 +10,7 @@ from typing import Any
 from opengrade.apps.targets import check_sweep_function
 from opengrade.client import Client
 from opengrade.client.test_sets import DatasetLike, read_test_set
+from opengrade.concurrency.loops import awaitable_twin
 from opengrade.experiments.evaluate import Pacing, run
 from opengrade.experiments.options import check_count
 from opengrade.experiments.start import (
@@ -25,7 +26,6 @@ from opengrade.models.errors import OpengradeConnectionError
 from opengrade.models.secrets import describe_error
 from opengrade.results.links import Links
 from opengrade.results.sweep import SweepResult, SweepRun
-from opengrade.runtime.loops import awaitable_twin
 from opengrade.scoring.session import runtime_for
 
 

@@ -1,22 +1,23 @@
-"""The threads that carry calls to a judge, one for each call in flight.
+"""The calls in flight to a judge, each on a thread of a pool and under a timeout.
 
-A line takes the next call the moment it has a reply, so no slot idles while threads wake one
-another. It inherits no app's context, and one that hangs is left behind and replaced.
+A thread takes the next call the moment it has a reply, so no slot idles while threads wake one
+another. A call inherits no app's context, and one that hangs is abandoned.
 """
 
 import math
-import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import Context
 from dataclasses import dataclass, field
 from queue import Empty, SimpleQueue
 
+from opengrade.concurrency.pool import Pool
 from opengrade.judge.backend import THREAD_NAME, Reply, Request
 from opengrade.judge.failures import Cancelled, TimedOut
 
 
-@dataclass(eq=False)
+@dataclass
 class _Call:
     request: Request
     deadline: float = math.inf
@@ -24,25 +25,20 @@ class _Call:
 
 
 class Lines:
+    """Sends requests for any number of threads, at most `size` at a time."""
+
     def __init__(
         self, size: int, timeout: float, admit: Callable[[], None], send: Callable[[Request], Reply]
     ) -> None:
         """`admit` runs just before each `send`, outside the timeout. It may wait, or raise."""
-        self._size, self._timeout, self._admit, self._send = size, timeout, admit, send
-        self._queue: SimpleQueue[_Call | None] = SimpleQueue()
-        self._open: set[_Call] = set()
-        self._threads = 0
-        self._is_closed = False
-        self._lock = threading.Lock()
+        self._timeout, self._admit, self._send = timeout, admit, send
+        self._pool = Pool(size, self._make_call, _hand_back, name=THREAD_NAME)
 
     def call(self, request: Request) -> Reply:
+        """Send a request and wait for its reply. Raises a Failure."""
         call = _Call(request)
-        with self._lock:
-            if self._is_closed:
-                raise Cancelled
-            self._open.add(call)
-            self._queue.put(call)
-            self._staff()
+        if not self._pool.submit(call):
+            raise Cancelled
         outcome = self._wait_for(call)
         if isinstance(outcome, BaseException):
             raise outcome
@@ -50,47 +46,20 @@ class Lines:
 
     def close(self) -> None:
         """Stop waiting for the calls in flight, and let the threads end."""
-        with self._lock:
-            self._is_closed = True
-            while self._open:
-                self._open.pop().outcomes.put(Cancelled())
-            for _ in range(self._threads):
-                self._queue.put(None)
+        for call in self._pool.close():
+            call.outcomes.put(Cancelled())
+
+    def _make_call(self, call: _Call) -> Reply:
+        self._admit()
+        call.deadline = time.monotonic() + self._timeout
+        return Context().run(self._send, call.request)
 
     def _wait_for(self, call: _Call) -> Reply | BaseException:
         while (left := call.deadline - time.monotonic()) > 0:
             with suppress(Empty):
                 return call.outcomes.get(timeout=min(left, self._timeout))
-        with self._lock:
-            if self._settle(call, TimedOut(self._timeout)):
-                self._threads -= 1
-                self._staff()
-        return call.outcomes.get()
+        return TimedOut(self._timeout) if self._pool.abandon(call) else call.outcomes.get()
 
-    def _staff(self) -> None:
-        if self._threads < min(self._size, len(self._open)):
-            self._threads += 1
-            threading.Thread(target=self._work, name=THREAD_NAME, daemon=True).start()
 
-    def _work(self) -> None:
-        while (call := self._queue.get()) is not None:
-            outcome = self._carry(call)
-            with self._lock:
-                if not self._settle(call, outcome):
-                    return
-
-    def _carry(self, call: _Call) -> Reply | BaseException:
-        try:
-            self._admit()
-            call.deadline = time.monotonic() + self._timeout
-            return self._send(call.request)
-        except BaseException as error:
-            return error
-
-    def _settle(self, call: _Call, outcome: Reply | BaseException) -> bool:
-        """False if the call has already been given up."""
-        if call not in self._open:
-            return False
-        self._open.remove(call)
-        call.outcomes.put(outcome)
-        return True
+def _hand_back(call: _Call, outcome: Reply | BaseException) -> None:
+    call.outcomes.put(outcome)

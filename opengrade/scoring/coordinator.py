@@ -9,15 +9,17 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from queue import SimpleQueue
 from typing import TYPE_CHECKING
 
+from opengrade.concurrency.loops import raise_if_cancelled, wait_for
+from opengrade.concurrency.pool import start_thread
 from opengrade.metrics.grading import agrade, carry_over, grade, grade_failure
 from opengrade.metrics.scorer import Case, Scorer
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.items import DatasetItemResponse
 from opengrade.models.scores import ERROR, SKIPPED, MetricSpec, Score
-from opengrade.runtime.loops import raise_if_cancelled, spawn, wait_for
 from opengrade.tracing.record import current_step, suppressed
 
 if TYPE_CHECKING:
@@ -192,7 +194,7 @@ class Scoring:
     def _staff(self, lane: _Lane) -> None:
         for _ in range(lane.threads_wanted() - lane.threads):
             lane.threads += 1
-            spawn(self._work, lane)
+            start_thread(partial(self._work, lane))
 
     def _work(self, lane: _Lane) -> None:
         suppressed.set(True)

@@ -1,4 +1,4 @@
-"""Where coroutines run.
+"""The bridge between blocking code and event loops, in both directions.
 
 The engine itself blocks. Under an awaitable twin, users' coroutines run on the caller's loop.
 Otherwise they share one background loop that lives as long as the process, so an async client
@@ -15,6 +15,8 @@ from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, ParamSpec, TypeVar
+
+from opengrade.concurrency.pool import start_thread
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -33,14 +35,8 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_background.clear)
 
 
-def spawn(work: Callable[..., object], *arguments: Any) -> None:
-    """Run on a thread that sees the caller's context variables and never holds up exit."""
-    run = contextvars.copy_context().run
-    threading.Thread(target=run, args=(work, *arguments), name="opengrade", daemon=True).start()
-
-
 def event_loop() -> asyncio.AbstractEventLoop:
-    """A loop that keeps running while this thread waits."""
+    """Return the loop for users' coroutines: one that keeps running while this thread waits."""
     blocked = asyncio._get_running_loop()
     if (caller := _caller.get()) is not None and caller.loop is not blocked:
         return caller.loop
@@ -52,13 +48,14 @@ def event_loop() -> asyncio.AbstractEventLoop:
 
 
 def is_responsive(loop: asyncio.AbstractEventLoop) -> bool:
+    """Whether the loop runs a callback within half a second, which a blocked one does not."""
     answered = threading.Event()
     loop.call_soon_threadsafe(answered.set)
     return answered.wait(0.5)
 
 
 def replace_loop(blocked: asyncio.AbstractEventLoop) -> asyncio.AbstractEventLoop:
-    """Stop using a background loop. The caller's own can't be replaced, and is returned."""
+    """Return a new loop in place of a blocked one. The caller's own is returned as it is."""
     with _lock:
         if blocked in _background:
             _background.remove(blocked)
@@ -66,7 +63,7 @@ def replace_loop(blocked: asyncio.AbstractEventLoop) -> asyncio.AbstractEventLoo
 
 
 def wait_for(awaitable: Awaitable[R]) -> R:
-    """Await from blocking code, in the current context."""
+    """Await from blocking code, on `event_loop()` and in the current context."""
     outcome: Future[R] = Future()
 
     async def relay() -> None:
@@ -83,12 +80,14 @@ def wait_for(awaitable: Awaitable[R]) -> R:
 
 
 def raise_if_cancelled() -> None:
-    """Under an awaitable twin, cancellation reaches the engine as Ctrl-C does."""
+    """Raise KeyboardInterrupt, as Ctrl-C would, if the awaitable twin above was cancelled."""
     if (caller := _caller.get()) is not None and caller.cancelled.is_set():
         raise KeyboardInterrupt
 
 
 def awaitable_twin(blocking: Callable[P, R]) -> Callable[P, Coroutine[Any, Any, R]]:
+    """Make the `async` form of a blocking function, which then runs on a thread of its own."""
+
     @functools.wraps(blocking)
     async def twin(*args: P.args, **kwargs: P.kwargs) -> R:
         caller = _Caller(asyncio.get_running_loop())
@@ -101,7 +100,7 @@ def awaitable_twin(blocking: Callable[P, R]) -> Callable[P, Coroutine[Any, Any, 
             except BaseException as error:
                 outcome.set_exception(error)
 
-        spawn(work)
+        start_thread(work)
         finished = asyncio.wrap_future(outcome)
         try:
             return await asyncio.shield(finished)
@@ -116,4 +115,5 @@ def awaitable_twin(blocking: Callable[P, R]) -> Callable[P, Coroutine[Any, Any, 
 
 
 def is_awaited() -> bool:
+    """Whether this code runs under an awaitable twin."""
     return _caller.get() is not None
