@@ -1,1 +1,1 @@
-"""The only code that imports LangChain or LlamaIndex."""
+"""The only code that imports a framework or hooks a library. `registry.py` lists them."""

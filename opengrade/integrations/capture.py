@@ -1,63 +1,92 @@
-"""Switching on the frameworks' hooks, without importing a framework that the app doesn't use."""
+"""Switching the hooks on and off, without importing a library that the app does not use."""
 
+import logging
 import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from importlib import import_module
-from importlib.util import find_spec
-from typing import Any
+from functools import cache
+from types import ModuleType
 
-from opengrade.integrations.imports import after_import
+from opengrade.integrations.hooks import SharedHooks
 from opengrade.integrations.pools import steps_follow_thread_pools
+from opengrade.integrations.registry import INTEGRATIONS, Integration
 from opengrade.runtime.instance import Runtime
 
-FRAMEWORKS = {"langchain_core": "langchain", "llama_index.core": "llama_index"}
-"""Each framework's module, and our package for it."""
-_INSTRUMENTORS = {"langchain": "LangChainInstrumentor", "llama_index": "LlamaIndexInstrumentor"}
+logger = logging.getLogger("opengrade")
 
-_lock = threading.Lock()
-_holders = 0
-_hooks = ExitStack()
+_INTEGRATION_OF = {module: entry for entry in INTEGRATIONS for module in entry.modules}
+
+
+class _ModuleHooks:
+    """The hooks on the libraries' modules, which go on one by one as the app imports them."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._hooked: set[str] = set()
+        self._installed: ExitStack | None = None
+
+    @contextmanager
+    def accepting(self) -> Iterator[None]:
+        """Within the block `add` takes effect. At its end every hook comes off."""
+        with steps_follow_thread_pools(), ExitStack() as self._installed:
+            try:
+                yield
+            finally:
+                with self._lock:
+                    self._installed = None
+                    self._hooked.clear()
+
+    def add(self, module: str) -> None:
+        """Hook an imported module, once."""
+        if self._installed is None:
+            return
+        # Imported outside the lock: a thread that is importing the library may want it too.
+        hooks = _INTEGRATION_OF[module].load("capture").hooks
+        with self._lock:
+            if self._installed is not None and module not in self._hooked:
+                self._installed.enter_context(hooks(module))
+                self._hooked.add(module)
+
+
+_module_hooks = _ModuleHooks()
+_experiments = SharedHooks(_module_hooks.accepting)
 
 
 @contextmanager
 def capturing() -> Iterator[None]:
-    """Record the framework calls made under an item's step. Any thread may enter, repeatedly."""
-    global _holders
-    with _lock:
-        _holders += 1
-        if _holders == 1:
-            _hooks.enter_context(after_import(FRAMEWORKS, _install))
-            _hooks.enter_context(steps_follow_thread_pools())
-    try:
-        for module in FRAMEWORKS:
-            if sys.modules.get(module):
-                _install(module)
+    """Record the library calls made under an item's step. Any thread may enter, repeatedly."""
+    with _experiments:
+        for module in _INTEGRATION_OF:
+            if not sys.modules.get(module):
+                _hook_when_imported(module)
+            if sys.modules.get(module):  # Asked again, since another thread may be importing.
+                _module_hooks.add(module)
         yield
-    finally:
-        with _lock:
-            _holders -= 1
-            if _holders == 0:
-                _hooks.close()
 
 
 def instrument(runtime: Runtime) -> None:
-    """Trace every installed framework into this runtime."""
-    for module, package in FRAMEWORKS.items():
-        if all(map(find_spec, (module.partition(".")[0], module))):
-            _instrumentor(package).instrument(og=runtime)
+    """Trace every installed library into this runtime."""
+    for integration in filter(Integration.is_installed, INTEGRATIONS):
+        getattr(integration.load(), integration.instrumentor)().instrument(og=runtime)
 
 
 def uninstrument() -> None:
-    for package in FRAMEWORKS.values():
-        if f"{__package__}.{package}" in sys.modules:
-            _instrumentor(package).uninstrument()
+    """Undo `instrument`."""
+    for integration in filter(Integration.is_loaded, INTEGRATIONS):
+        getattr(integration.load(), integration.instrumentor)().uninstrument()
 
 
-def _install(module: str) -> None:
-    import_module(f"{__package__}.{FRAMEWORKS[module]}.capture").install()
+@cache
+def _hook_when_imported(module: str) -> None:
+    """Watch for a task that imports the module. Outside an experiment the import does nothing."""
+    import wrapt
+
+    wrapt.register_post_import_hook(_on_import, module)
 
 
-def _instrumentor(package: str) -> Any:
-    return getattr(import_module(f"{__package__}.{package}"), _INSTRUMENTORS[package])()
+def _on_import(module: ModuleType) -> None:
+    try:
+        _module_hooks.add(module.__name__)
+    except Exception as error:  # Raising would undo the app's import.
+        logger.error("Calls to %s can't be recorded. %s", module.__name__, error)

@@ -1,21 +1,21 @@
 """Turning whatever was given as `judge=` into a session."""
 
 import os
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from opengrade.integrations.registry import integrations_for
 
 if TYPE_CHECKING:
     from opengrade.judge import Judge, JudgeSession
     from opengrade.judge.backend import Backend
 
-_FRAMEWORKS = {"langchain_core": "langchain", "llama_index": "llama_index"}
-
 
 def open_judge(given: Any, *, home: Path | None, capture_content: bool) -> "JudgeSession | None":
-    """A session on a Judge or a framework's model; for None, on the environment's judge, if any.
+    """Open a session on a Judge or a framework's model.
 
-    With no `home`, nothing is cached.
+    With None it is on the judge that the environment names, if there is one. With no `home`,
+    nothing is cached.
     """
     if isinstance(given, str):
         raise _not_a_judge(given)
@@ -32,10 +32,8 @@ def _backend(judge: "Judge") -> "Backend":
         from opengrade.judge.endpoint import Endpoint
 
         return Endpoint(judge)
-    packages = {kind.__module__.partition(".")[0] for kind in type(judge.model).__mro__}
-    for package in packages & _FRAMEWORKS.keys():
-        integration = import_module(f"opengrade.integrations.{_FRAMEWORKS[package]}.judge")
-        backend: Backend | None = integration.backend_for(judge.model)
+    for integration in integrations_for(judge.model):
+        backend: Backend | None = integration.load("judge").backend_for(judge.model)
         if backend is not None:
             return backend
     raise _not_a_judge(judge.model)

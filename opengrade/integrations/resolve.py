@@ -1,4 +1,4 @@
-"""Telling which framework an app was written in."""
+"""Finding the integration that can run an app."""
 
 import sys
 from collections.abc import Callable
@@ -6,27 +6,18 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-from opengrade.integrations.capture import FRAMEWORKS
+from opengrade.integrations.registry import integrations_for
 from opengrade.integrations.target import Adapted, Target
-
-_ROOT_MODULES = {
-    "langchain_core": "langchain_core",
-    "langgraph": "langchain_core",
-    "llama_index": "llama_index.core",
-    "workflows": "llama_index.core",
-}
 
 
 def resolve_target(app: Any, *, retrieval_only: bool) -> Target | None:
     """How to run a chain, graph, engine or workflow. None for a function or any other object."""
     adapted = app if isinstance(app, Adapted) else Adapted(app)
-    roots = {base.__module__.partition(".")[0] for base in type(adapted.app).__mro__}
-    for root, module in _ROOT_MODULES.items():
-        if root in roots and sys.modules.get(module):
-            targets = import_module(f"{__package__}.{FRAMEWORKS[module]}.targets")
-            target: Target | None = targets.make_target(adapted, retrieval_only=retrieval_only)
-            if target is not None:
-                return target
+    for integration in integrations_for(adapted.app):
+        make_target = integration.load("targets").make_target
+        target: Target | None = make_target(adapted, retrieval_only=retrieval_only)
+        if target is not None:
+            return target
     return None
 
 

@@ -1,13 +1,10 @@
 """LangChain and LangGraph: evaluate their chains, graphs and agents as they are, and trace them."""
 
-from opengrade.models.errors import MissingExtraError
+from opengrade.integrations.registry import LANGCHAIN
 
-try:
-    import langchain_core  # noqa: F401
-except ImportError as error:
-    raise MissingExtraError("Working with LangChain", "langchain") from error
+LANGCHAIN.require()
 
-from opengrade.integrations.langchain.capture import LangChainInstrumentor
-from opengrade.integrations.langchain.handler import OpengradeCallbackHandler
+from opengrade.integrations.langchain.capture import LangChainInstrumentor  # noqa: E402
+from opengrade.integrations.langchain.handler import OpengradeCallbackHandler  # noqa: E402
 
 __all__ = ["LangChainInstrumentor", "OpengradeCallbackHandler"]

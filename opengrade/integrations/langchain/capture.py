@@ -1,6 +1,7 @@
 """Adding a handler to LangChain runs that were given none."""
 
 import threading
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from typing import Any, cast
 
@@ -37,6 +38,12 @@ def install() -> None:
         if not _hook.registered:
             register_configure_hook(cast(ContextVar[Any], _hook), inheritable=True)
             _hook.registered = True
+
+
+def hooks(module: str) -> AbstractContextManager[None]:
+    """What the registry holds during an experiment. Outside an item the hook gives no handler."""
+    install()
+    return nullcontext()
 
 
 class LangChainInstrumentor:

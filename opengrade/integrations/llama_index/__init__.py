@@ -1,13 +1,10 @@
 """Evaluating and tracing LlamaIndex's retrievers, engines, workflows and agents as they are."""
 
-from opengrade.models.errors import MissingExtraError
+from opengrade.integrations.registry import LLAMA_INDEX
 
-try:
-    import llama_index.core  # noqa: F401
-except ModuleNotFoundError as error:
-    raise MissingExtraError("Working with LlamaIndex", "llama-index") from error
+LLAMA_INDEX.require()
 
-from opengrade.integrations.llama_index.dropin import (
+from opengrade.integrations.llama_index.dropin import (  # noqa: E402
     LlamaIndexInstrumentor,
     OpengradeCallbackHandler,
 )

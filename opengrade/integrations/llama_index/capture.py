@@ -5,16 +5,17 @@ The handlers see every LlamaIndex call in the process, and leave at once unless 
 """
 
 import logging
-import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from inspect import BoundArguments
 from typing import Any
 
+from llama_index.core.instrumentation import get_dispatcher
 from llama_index.core.instrumentation.event_handlers import BaseEventHandler
 from llama_index.core.instrumentation.span_handlers import BaseSpanHandler
 from llama_index.core.workflow import Event
-from llama_index_instrumentation import get_dispatcher
 
+from opengrade.integrations.hooks import SharedHooks
 from opengrade.integrations.llama_index import contents, model_calls, roles
 from opengrade.integrations.llama_index.frames import Frame, current_frame
 from opengrade.integrations.llama_index.stopping import is_failure, watch
@@ -27,22 +28,36 @@ StartRoot = Callable[[Any, str, str], Step | None]
 _log = logging.getLogger("opengrade")
 _UUID_SUFFIX = 37
 _RUNS = (roles.WORKFLOW, roles.AGENT)
-_lock = threading.Lock()
 _start_root: StartRoot | None = None
 
 
-def install(start_root: StartRoot | None = None) -> None:
-    """Record LlamaIndex calls made under `current_step`; and others, if `start_root` says so."""
+@contextmanager
+def _handlers_on_the_dispatcher() -> Iterator[None]:
+    dispatcher, spans, events = get_dispatcher(), _Spans(), _Events()
+    dispatcher.add_span_handler(spans)
+    dispatcher.add_event_handler(events)
+    if _current_step not in step_finders:
+        step_finders.append(_current_step)
+    try:
+        yield
+    finally:
+        # New lists, since another thread may be going through the old ones.
+        dispatcher.span_handlers = [h for h in dispatcher.span_handlers if h is not spans]
+        dispatcher.event_handlers = [h for h in dispatcher.event_handlers if h is not events]
+
+
+HANDLERS = SharedHooks(_handlers_on_the_dispatcher)
+
+
+def hooks(module: str) -> SharedHooks:
+    """What the registry holds during an experiment."""
+    return HANDLERS
+
+
+def start_traces_with(start_root: StartRoot) -> None:
+    """Have `start_root` decide whether a call that is under no step begins a trace."""
     global _start_root
-    _start_root = start_root or _start_root
-    dispatcher = get_dispatcher()
-    with _lock:
-        if not any(isinstance(handler, _Spans) for handler in dispatcher.span_handlers):
-            dispatcher.add_span_handler(_Spans())
-        if not any(isinstance(handler, _Events) for handler in dispatcher.event_handlers):
-            dispatcher.add_event_handler(_Events())
-        if _current_step not in step_finders:
-            step_finders.append(_current_step)
+    _start_root = start_root
 
 
 class _Spans(BaseSpanHandler[Any]):

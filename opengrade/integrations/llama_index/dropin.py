@@ -1,5 +1,6 @@
 """Tracing an existing LlamaIndex app in one line."""
 
+import threading
 from typing import Any
 
 from llama_index.core import Settings
@@ -13,6 +14,7 @@ from opengrade.tracing.record import Step
 _EVERY_EVENT = list(CBEventType)
 # An engine built from an index does not take over the index's callback manager, but its parts do.
 _PARTS = ("_retriever", "retriever", "_query_engine", "_response_synthesizer", "_llm", "llm")
+_switching = threading.Lock()
 
 
 class OpengradeCallbackHandler(BaseCallbackHandler):
@@ -30,7 +32,8 @@ class OpengradeCallbackHandler(BaseCallbackHandler):
         # to trace, and the dispatcher's spans say what happened.
         super().__init__(_EVERY_EVENT, _EVERY_EVENT)
         self._destination = Destination(og, tracer_provider)
-        capture.install(_start_root)
+        capture.start_traces_with(_start_root)
+        capture.HANDLERS.hold()
 
     def __deepcopy__(self, memo: Any) -> "OpengradeCallbackHandler":
         return self
@@ -52,12 +55,22 @@ class LlamaIndexInstrumentor:
 
     def instrument(self, *, og: Any = None, tracer_provider: Any = None) -> None:
         """Start tracing. The arguments are those of `OpengradeCallbackHandler`."""
-        LlamaIndexInstrumentor._destination = Destination(og, tracer_provider)
-        capture.install(_start_root)
+        _switch_to(Destination(og, tracer_provider))
 
     def uninstrument(self) -> None:
         """Stop tracing. Handlers and experiments go on as they were."""
-        LlamaIndexInstrumentor._destination = None
+        _switch_to(None)
+
+
+def _switch_to(destination: Destination | None) -> None:
+    """Set the instrumentor's destination, and hold the hooks for as long as it has one."""
+    with _switching:
+        if destination is not None:
+            capture.start_traces_with(_start_root)
+            capture.HANDLERS.hold()
+        if LlamaIndexInstrumentor._destination is not None:
+            capture.HANDLERS.release()
+        LlamaIndexInstrumentor._destination = destination
 
 
 def _start_root(instance: Any, kind: str, name: str) -> Step | None:

@@ -13,7 +13,7 @@ from llama_index.core.tools import BaseTool
 from llama_index.core.workflow import InputRequiredEvent, Workflow, WorkflowTimeoutError
 
 from opengrade.integrations.calling import full_run_note
-from opengrade.integrations.llama_index import capture, inputs, last_step, roles
+from opengrade.integrations.llama_index import inputs, last_step, roles
 from opengrade.integrations.llama_index.bytecode import is_stub
 from opengrade.integrations.llama_index.isolation import (
     holds_conversation,
@@ -39,7 +39,6 @@ def make_target(adapted: Adapted, *, retrieval_only: bool) -> Target | None:
     else:
         _refuse_parts(adapted)
         return None
-    capture.install()
     return build(adapted, retrieval_only)
 
 

@@ -1,0 +1,61 @@
+"""Putting hooks on other libraries, and taking them off again.
+
+The process is the user's, so a hook is on only while something needs it.
+"""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from typing import Any
+
+Wrapper = Callable[[Any, Any, tuple[Any, ...], dict[str, Any]], Any]
+"""Is given the bound method, its instance, and the call's arguments and keywords."""
+
+
+@contextmanager
+def wrapped_method(owner: Any, name: str, wrapper: Wrapper) -> Iterator[None]:
+    """Within the block, send the calls of a class's method through `wrapper`."""
+    import wrapt
+
+    is_on, was_inherited = True, name not in vars(owner)
+    ours = wrapt.wrap_object(owner, name, wrapt.FunctionWrapper, (wrapper, lambda: is_on))
+    try:
+        yield
+    finally:
+        # If another library has wrapped ours since, both stay, and ours passes every call on.
+        is_on = False
+        if vars(owner).get(name) is ours:
+            if was_inherited:
+                delattr(owner, name)
+            else:
+                setattr(owner, name, ours.__wrapped__)
+
+
+class SharedHooks:
+    """Keeps hooks on while anybody holds them. Any thread may enter, any number of times."""
+
+    def __init__(self, hooks: Callable[[], AbstractContextManager[Any]]) -> None:
+        self._hooks = hooks
+        self._lock = threading.Lock()
+        self._holders = 0
+        self._installed = ExitStack()
+
+    def hold(self) -> None:
+        """Put the hooks on, unless they are on already."""
+        with self._lock:
+            if self._holders == 0:
+                self._installed.enter_context(self._hooks())
+            self._holders += 1
+
+    def release(self) -> None:
+        """Take the hooks off, if this was their last holder."""
+        with self._lock:
+            self._holders -= 1
+            if self._holders == 0:
+                self._installed.close()
+
+    def __enter__(self) -> None:
+        self.hold()
+
+    def __exit__(self, *error: object) -> None:
+        self.release()
