@@ -9,6 +9,7 @@ import asyncio
 import contextlib
 import contextvars
 import functools
+import inspect
 import os
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
@@ -77,6 +78,11 @@ def wait_for(awaitable: Awaitable[R]) -> R:
         return outcome.result()
     finally:
         running.cancel()
+
+
+def resolved(value: Any) -> Any:
+    """Return the value, awaiting it first if need be. A plain function may return a coroutine."""
+    return wait_for(value) if inspect.isawaitable(value) else value
 
 
 def raise_if_cancelled() -> None:

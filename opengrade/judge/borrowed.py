@@ -10,7 +10,7 @@ from opengrade.judge.backend import Identity, Reply, Request
 from opengrade.judge.dialect import Dialect
 from opengrade.judge.failures import Failure, Unavailable, complaint_in, too_long
 from opengrade.models.plain import digest, dumps, plain
-from opengrade.models.secrets import is_secret_name, scrub
+from opengrade.models.secrets import error_message, is_secret_name, scrub
 
 _NAMES = ("model_name", "model", "model_id", "deployment_name", "engine", "model_path")
 _URLS = ("base_url", "api_base", "openai_api_base", "azure_endpoint", "endpoint_url")
@@ -84,8 +84,10 @@ class BorrowedModel:
 
     def _failure(self, error: Exception, features: Collection[str]) -> Failure:
         body = getattr(error, "body", None)
-        words = (isinstance(body, dict | list) and complaint_in(dumps(body).decode())) or error
-        message = scrub_known(f"{type(error).__name__}: {words}", self._secrets())
+        words = isinstance(body, dict | list) and complaint_in(dumps(body).decode())
+        message = scrub_known(
+            f"{type(error).__name__}: {words or error_message(error)}", self._secrets()
+        )
         if response := _http_details(error):
             return self.dialect.failure(features, response[0], message, response[1])
         ancestry = " ".join(kind.__name__ for kind in type(error).__mro__)

@@ -1,15 +1,13 @@
 """Turning whatever a scorer returns, or raises, into labelled scores."""
 
-import asyncio
 import math
 import reprlib
-from collections.abc import Awaitable, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
+from asyncio import CancelledError
+from collections.abc import Mapping
 from functools import cache
-from inspect import isawaitable
 from typing import Any
 
+from opengrade.concurrency.loops import resolved
 from opengrade.metrics.scorer import Case, Scorer, Several
 from opengrade.models.items import DatasetItemResponse
 from opengrade.models.plain import plain
@@ -24,19 +22,20 @@ from opengrade.models.scores import (
     name_prefers_lower,
 )
 from opengrade.models.secrets import describe_error, scrub, scrub_text
-from opengrade.tracing.record import suppressed
 
 _LABELS = frozenset({PASS, FAIL, SKIPPED, ERROR})
 _NUMBERS = (bool, float, int)
 _SKIPPED = Score(None, SKIPPED)
-_WHOLE = {(value, label): Score(value, label) for value in (0.0, 1.0) for label in (PASS, FAIL)}
+_ZERO_AND_ONE = {
+    (value, label): Score(value, label) for value in (0.0, 1.0) for label in (PASS, FAIL)
+}
 _NO_RESULT = "The task gave no result."
 _FAILED = Score(0.0, FAIL, _NO_RESULT)
 _NO_VALUE = Score(None, SKIPPED, _NO_RESULT)
 
 
 def grade(scorer: Scorer, case: Case) -> dict[str, Score]:
-    """The scorer's results on one run, by name. A failure of the scorer is an ERROR.
+    """Score one run, and return the results by name. A failure of the scorer is an ERROR.
 
     Only `instant` scorers may be graded on a thread where tracing is not suppressed.
     """
@@ -46,38 +45,23 @@ def grade(scorer: Scorer, case: Case) -> dict[str, Score]:
             return {spec.name: _lacking(column)}
         result = scorer.score(case)
         if type(result) in _NUMBERS:
-            return {spec.name: _of_number(result, spec)}
+            return {spec.name: _label_number(result, spec)}
         if scorer.pace == "instant":
-            return {spec.name: _own(result, spec)}
-        return _named(_wait_for(result) if isawaitable(result) else result, spec)
-    except Exception as error:
+            return {spec.name: _label_builtin(result, spec)}
+        return _read_results(resolved(result), spec)
+    except (Exception, CancelledError) as error:
         return {spec.name: Score(None, ERROR, describe_error(error))}
-
-
-async def agrade(scorer: Scorer, case: Case) -> dict[str, Score]:
-    """`grade`, awaiting the scorer in the running loop."""
-    spec = scorer.spec
-    token = suppressed.set(True)
-    try:
-        if column := scorer.lacks(case.item):
-            return {spec.name: _lacking(column)}
-        result = scorer.score(case)
-        return _named(await result if isawaitable(result) else result, spec)
-    except Exception as error:
-        return {spec.name: Score(None, ERROR, describe_error(error))}
-    finally:
-        suppressed.reset(token)
 
 
 def grade_failure(scorer: Scorer, item: DatasetItemResponse) -> Score:
-    """The score of a run that raised or never ran: 0, unless 0 would be a good score."""
+    """Score a run that raised or never ran: 0, unless 0 would be a good score."""
     if column := scorer.lacks(item):
         return _lacking(column)
     return _without_result(scorer.spec)
 
 
 def carry_over(score: Score, spec: MetricSpec) -> Score | None:
-    """What a score under a scorer's own name means for `spec`, another result of that scorer.
+    """Turn a score under a scorer's own name into one for `spec`, another of its results.
 
     A failure or a skip holds for them all. A real score says nothing of the others.
     """
@@ -95,59 +79,49 @@ def _lacking(column: str) -> Score:
     return Score(None, SKIPPED, f"The item has no {column}.", {LACKS: column})
 
 
-def _wait_for(awaitable: Awaitable[Any]) -> Any:
-    """On a thread of its own, since this one may already run a loop."""
-
-    async def wait() -> Any:
-        return await awaitable
-
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(copy_context().run, asyncio.run, wait()).result()
-
-
-def _own(result: Any, spec: MetricSpec) -> Score:
-    """Our own arithmetic gives finite values and plain metadata, so only the label is missing."""
+def _label_builtin(result: Any, spec: MetricSpec) -> Score:
+    """Label a built-in's result. Its value is finite and its metadata plain already."""
     if type(result) is not Score:
         return read_score(result, spec)
     if result.label is None and result.value is not None:
         explanation = result.explanation and scrub_text(result.explanation)
-        return Score(result.value, _verdict(result.value, spec), explanation, result.metadata)
+        return Score(result.value, _pass_or_fail(result.value, spec), explanation, result.metadata)
     return result if result.label is not None else read_score(result, spec)
 
 
-def _named(result: Any, spec: MetricSpec) -> dict[str, Score]:
+def _read_results(result: Any, spec: MetricSpec) -> dict[str, Score]:
     if isinstance(result, Several):
-        return {name: read_score(one, _directed(spec, name)) for name, one in result.items()}
+        return {name: read_score(one, _spec_of_result(spec, name)) for name, one in result.items()}
     return {spec.name: read_score(result, spec)}
 
 
-def _directed(spec: MetricSpec, name: str) -> MetricSpec:
+def _spec_of_result(spec: MetricSpec, name: str) -> MetricSpec:
     return spec if name_prefers_lower(name) == name_prefers_lower(spec.name) else spec.under(name)
 
 
 def read_score(result: Any, spec: MetricSpec) -> Score:
-    """A number, a boolean, None, a Score or a dict with `score`, as a labelled Score."""
+    """Make a labelled Score of a number, a boolean, None, a Score or a dict with `score`."""
     if result is None:
         return _SKIPPED
     if isinstance(result, Score):
-        return _checked(result, spec)
+        return _clean_score(result, spec)
     if type(result) not in _NUMBERS and isinstance(result, Mapping) and "score" in result:
         read = result.get
         score = Score(result["score"], read("label"), read("explanation"), read("metadata", {}))
-        return _checked(score, spec)
-    return _of_number(result, spec)
+        return _clean_score(score, spec)
+    return _label_number(result, spec)
 
 
-def _of_number(result: Any, spec: MetricSpec) -> Score:
+def _label_number(result: Any, spec: MetricSpec) -> Score:
     if type(result) is bool:
-        return _WHOLE[result, _verdict(result, spec)]
+        return _ZERO_AND_ONE[result, _pass_or_fail(result, spec)]
     if (value := _number(result)) is None:
         return Score(None, ERROR, _unusable(result))
-    label = _verdict(result if type(result) is int else value, spec)
-    return _WHOLE.get((value, label)) or Score(value, label)
+    label = _pass_or_fail(result if type(result) is int else value, spec)
+    return _ZERO_AND_ONE.get((value, label)) or Score(value, label)
 
 
-def _checked(score: Score, spec: MetricSpec) -> Score:
+def _clean_score(score: Score, spec: MetricSpec) -> Score:
     explanation = None if score.explanation is None else scrub_text(plain(str(score.explanation)))
     metadata = scrub(plain(score.metadata)) if score.metadata else {}
     if not isinstance(metadata, dict):
@@ -168,8 +142,8 @@ def _checked(score: Score, spec: MetricSpec) -> Score:
     return Score(graded.value, label, explanation, metadata)
 
 
-def _verdict(value: float, spec: MetricSpec) -> str:
-    """With no threshold only the bad end of 0..1 fails. A count is on no such scale.
+def _pass_or_fail(value: float, spec: MetricSpec) -> str:
+    """Label a value. With no threshold only the bad end of 0..1 fails; a count has no such end.
 
     A name alone doesn't turn a boolean round: `latency_ok` and `no_errors` pass when true.
     """

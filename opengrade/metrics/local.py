@@ -3,9 +3,9 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from opengrade.metrics.custom import LocalMetric, is_scoring_function
+from opengrade.metrics.custom import LocalMetric
 from opengrade.metrics.entries import DEFAULT_JUDGED
 from opengrade.metrics.kinds import KINDS
 from opengrade.metrics.scorer import Case, Scorer
@@ -17,23 +17,13 @@ from opengrade.models.scores import SKIPPED, MetricSpec, Sample, Score
 from opengrade.models.secrets import scrub
 from opengrade.models.signatures import read_signature
 
-if TYPE_CHECKING:
-    from opengrade.metrics.plan import MetricPlan
-
 
 class NameTakenError(OpengradeAPIError, ValueError):
-    """A conflict to the store, and a bad argument to the caller."""
+    """A metric has a built-in's name. Callers may catch it as a 409 or as a ValueError."""
 
 
-def local_scorer(local: LocalMetric, fallback_name: str, plan: "MetricPlan") -> Scorer:
-    if isinstance(local.fn, type):
-        raise TypeError(f"{local.fn.__name__} is a class. Pass an object: {local.fn.__name__}().")
-    scorer = None
-    if not inspect.isroutine(local.fn) or is_scoring_function(local.fn):
-        from opengrade.metrics.foreign import foreign_scorer
-
-        scorer = foreign_scorer(local, fallback_name, plan.binding)
-    scorer = scorer or plan.mapped(_function_scorer(local, fallback_name))
+def apply_settings(scorer: Scorer, local: LocalMetric) -> Scorer:
+    """Give a scorer the threshold, direction, config and requirements that `metric()` was given."""
     spec = scorer.spec
     spec.config |= scrub(plain(local.config))
     if local.threshold is not None:
@@ -45,7 +35,8 @@ def local_scorer(local: LocalMetric, fallback_name: str, plan: "MetricPlan") -> 
     return _with_requirements(scorer, local) if local.requires else scorer
 
 
-def _function_scorer(local: LocalMetric, fallback_name: str) -> Scorer:
+def function_scorer(local: LocalMetric, fallback_name: str) -> Scorer:
+    """Make a scorer of a function of a `Sample`, or of `(item, output)`."""
     function = local.fn
     if not callable(function):
         raise TypeError(
@@ -67,8 +58,7 @@ def _function_scorer(local: LocalMetric, fallback_name: str) -> Scorer:
         return function(_sample(item, case)) if takes_sample else function(item, case.returned)
 
     spec = MetricSpec(name=name, kind="custom", code=fingerprint(function))
-    pace: Any = "async" if _is_async(function) else "blocking"
-    return Scorer(spec, score, pace, reads_documents=takes_sample)
+    return Scorer(spec, score, "blocking", reads_documents=takes_sample)
 
 
 def _object_name(function: Callable[..., Any]) -> str | None:
@@ -76,10 +66,6 @@ def _object_name(function: Callable[..., Any]) -> str | None:
         return None
     name = getattr(function, "__name__", None)
     return name if isinstance(name, str) else type(function).__name__
-
-
-def _is_async(function: Callable[..., Any]) -> bool:
-    return any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
 
 
 def _arity(function: Callable[..., Any], name: str) -> int:
@@ -97,13 +83,13 @@ def _arity(function: Callable[..., Any], name: str) -> int:
 
 
 def _own_item(item: DatasetItemResponse) -> DatasetItemResponse:
-    """A copy if it holds lists or dicts, so that a metric that pops leaves the gold whole."""
+    """Copy an item that holds lists or dicts, so that a metric can't change the gold."""
     is_flat = type(item.input) is str and type(item.expected_output) not in (list, dict)
     return item if is_flat and not item.metadata and not item.context else private_copy(item)
 
 
 def _sample(item: DatasetItemResponse, case: Case) -> Sample:
-    """Its list and dicts are copies too."""
+    """Make one call's `Sample`, with its own copies of the documents and the context."""
     documents = case.documents
     return Sample(
         item.input,
@@ -131,13 +117,9 @@ def _with_requirements(scorer: Scorer, local: LocalMetric) -> Scorer:
                 return Score(None, SKIPPED, f"The run has no {need}.")
         return scorer.score(case)
 
-    async def ascore(case: Case) -> Any:
-        result = score(case)
-        return await result if inspect.isawaitable(result) else result
-
     return replace(
         scorer,
-        score=ascore if scorer.pace == "async" else score,
+        score=score,
         lacks=lacks,
         reads_documents=scorer.reads_documents or "documents" in of_the_run,
     )

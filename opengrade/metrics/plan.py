@@ -1,5 +1,6 @@
 """Turning `metrics=[...]` into scorers. Whatever is wrong with the list is refused here."""
 
+import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -34,6 +35,8 @@ _SWITCH_ON = "Pass Opengrade(judge=Judge('model name')) or set OPENGRADE_JUDGE_M
 
 
 class MetricPlan:
+    """The scorers that a list of metrics comes to, and how they read an item."""
+
     def __init__(
         self,
         named: bool,
@@ -57,7 +60,7 @@ class MetricPlan:
         return Binding(self._columns, self._key_mapping, self._output_keys)
 
     def mapped(self, scorer: Scorer) -> Scorer:
-        """One of our own scorers, reading what the key mapping says to."""
+        """Make one of our own scorers read the values that the key mapping names."""
         if not self._key_mapping:
             return scorer
         from opengrade.metrics.foreign.mapped import with_mapping
@@ -174,19 +177,34 @@ class _Planner:
 
     def _add_local(self, written: Metric, index: int) -> None:
         from opengrade.metrics.custom import LocalMetric, is_scoring_function
-        from opengrade.metrics.local import local_scorer
+        from opengrade.metrics.local import apply_settings
 
         local = LocalMetric(written)
         # A factory's functions share a name, but name their own results.
         if local.fn is written and self._is_taken(local.name) and is_scoring_function(written):
             local.name = f"{local.name}_{index}"
-        scorer = local_scorer(local, f"metric_{index}", self.plan)
+        scorer = apply_settings(self._local_scorer(local, f"metric_{index}"), local)
         if self.retrieval_k is not None:
             scorer.spec.aspect = "retrieval"
             scorer = replace(scorer, reads_documents=True)  # they are the output
         scorer.spec.aspect = scorer.spec.under(scorer.spec.name).aspect
         self._append(scorer)
         self.plan.local.append(LocalMetric(local, scorer.spec.name))
+
+    def _local_scorer(self, local: "LocalMetric", fallback_name: str) -> Scorer:
+        """Make a scorer of another library's metric or, failing that, of a plain function."""
+        from opengrade.metrics.custom import is_scoring_function
+        from opengrade.metrics.local import function_scorer
+
+        if isinstance(local.fn, type):
+            name = local.fn.__name__
+            raise TypeError(f"{name} is a class. Pass an object: {name}().")
+        if not inspect.isroutine(local.fn) or is_scoring_function(local.fn):
+            from opengrade.metrics.foreign import foreign_scorer
+
+            if scorer := foreign_scorer(local, fallback_name, self.plan.binding):
+                return scorer
+        return self.plan.mapped(function_scorer(local, fallback_name))
 
     def _append(self, scorer: Scorer) -> None:
         name = scorer.spec.name

@@ -8,12 +8,16 @@ from opengrade.models.items import DatasetItemResponse
 from opengrade.models.scores import MetricSpec
 from opengrade.models.traces import Span
 
-Pace = Literal["instant", "blocking", "remote", "async"]
+Pace = Literal["instant", "blocking", "remote"]
 
 
 @dataclass(slots=True)
 class Case:
-    """One successful run, as scorers see it."""
+    """One successful run, as all of its scorers see it.
+
+    Users' functions never get it. Each call gets a frozen `Sample` with its own copies, so that one
+    metric can't change what the next one reads.
+    """
 
     item: DatasetItemResponse
     output: Any
@@ -37,9 +41,11 @@ class Case:
 
 @dataclass(frozen=True, slots=True)
 class Scorer:
+    """A metric that is ready to run: built in, a user's function, or another library's object."""
+
     spec: MetricSpec
     score: Callable[[Case], Any]
-    """Returns what a metric function may, or `Several`. It is a coroutine function if `async`."""
+    """Returns what a metric function may, or `Several`, or an awaitable of either."""
     pace: Pace = "instant"
     """`instant` is our own arithmetic, `blocking` is users' code, `remote` waits for a judge."""
     lacks: Callable[[DatasetItemResponse], str | None] = lambda item: None

@@ -107,9 +107,17 @@ def _hides(name: str, value: Any) -> bool:
     return bool(keys) or (is_named and any(isinstance(member, str | dict) for member in members))
 
 
+def error_message(error: BaseException) -> str:
+    """Return `str(error)` as valid Unicode, or a stand-in if the error's own `__str__` raises."""
+    try:
+        return str(error).encode(errors="replace").decode()
+    except Exception as failure:
+        return f"(its message can't be printed: {type(failure).__name__})"
+
+
 def describe_error(error: BaseException) -> str:
-    """`<ExceptionType>: <message>`, safe to store."""
-    message = str(error).encode(errors="replace").decode()
+    """Return `<ExceptionType>: <message>`, safe to store. It never raises."""
+    message = error_message(error)
     for key in tuple(_known):
         message = message.replace(key, HIDDEN)
     return scrub_text(f"{type(error).__name__}: {message}")

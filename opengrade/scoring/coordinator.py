@@ -13,9 +13,9 @@ from functools import partial
 from queue import SimpleQueue
 from typing import TYPE_CHECKING
 
-from opengrade.concurrency.loops import raise_if_cancelled, wait_for
+from opengrade.concurrency.loops import raise_if_cancelled
 from opengrade.concurrency.pool import start_thread
-from opengrade.metrics.grading import agrade, carry_over, grade, grade_failure
+from opengrade.metrics.grading import carry_over, grade, grade_failure
 from opengrade.metrics.scorer import Case, Scorer
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.items import DatasetItemResponse
@@ -222,7 +222,7 @@ class Scoring:
         scorer, case = job.scorer, job.request.case
         if self._stalls.count(scorer.spec.name) > 1:
             return self._stalled(scorer)
-        return wait_for(agrade(scorer, case)) if scorer.pace == "async" else grade(scorer, case)
+        return grade(scorer, case)
 
     def _complete(self, lane: _Lane, job: _Job, scores: Scores) -> None:
         lane.running.discard(job)

@@ -471,3 +471,15 @@ def test_a_chat_rows_own_columns_hold_what_they_held(og):
         "chat", [], [lambda dataset_item, task_outputs: rows.append(dataset_item) or 1], verbose=0
     )
     assert (rows[0]["question"], rows[0]["chat_history"]) == ("Why?", history)
+
+
+def test_re_scoring_uses_the_cutoff_of_the_experiment(og):
+    og.evaluate_retrieval(
+        dataset=[{"input": f"Question {n}?", "expected_doc_ids": ["d8"]} for n in range(3)],
+        retriever=lambda query: [f"d{n}" for n in range(1, 11)],
+        k=10,
+        metrics=["hit@3"],
+        name="ten",
+    )
+    og.evaluate_experiment("ten", ["recall_at_k"], verbose=0)
+    assert og.get_experiment("ten").metrics["recall_at_k"] == 1

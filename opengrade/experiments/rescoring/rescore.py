@@ -12,7 +12,7 @@ from opengrade.experiments.rescoring.runs import Rescoring
 from opengrade.metrics.custom import LocalMetric, is_scoring_function
 from opengrade.metrics.foreign.arguments import KeyMapping
 from opengrade.metrics.foreign.opik import read_results
-from opengrade.metrics.kinds import DEFAULT_K, KINDS
+from opengrade.metrics.kinds import KINDS
 from opengrade.metrics.opik_style import ScoreResult
 from opengrade.metrics.options import is_number
 from opengrade.metrics.plan import Metric, MetricPlan, plan_metrics
@@ -26,7 +26,6 @@ from opengrade.reporting.progress import progress
 from opengrade.results.links import Links
 from opengrade.results.lookup import ExperimentNotFound, find_experiment, is_uuid
 from opengrade.results.stored import Records, load_records, save_sheet
-from opengrade.results.views import is_retrieval_only
 from opengrade.runtime.instance import Runtime
 from opengrade.scoring.coordinator import Scoring
 from opengrade.scoring.metrics_sets import default_set
@@ -150,19 +149,11 @@ def _plan(
         metrics,
         default_entries=default_set(runtime).entries,
         judge=judge,
-        retrieval_k=_retrieval_cutoff(records.experiment),
+        retrieval_k=records.experiment.retrieval_k,
         columns=runtime.store.get_dataset(records.experiment.dataset_id).columns,
         key_mapping=key_mapping,
         output_keys=set[str]().union(*outputs),
     )
-
-
-def _retrieval_cutoff(experiment: ExperimentResponse) -> int | None:
-    """In a retrieval run, a bare kind keeps meaning the cutoff that it had there."""
-    if not is_retrieval_only(experiment):
-        return None
-    bare = (spec for spec in experiment.metrics if spec.name in KINDS)
-    return next((spec.config["k"] for spec in bare if "k" in spec.config), DEFAULT_K)
 
 
 def _check_stored(plan: MetricPlan, records: Records) -> None:

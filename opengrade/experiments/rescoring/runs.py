@@ -8,6 +8,7 @@ from typing import Any
 
 from opengrade.analysis.diagnosis import diagnose
 from opengrade.analysis.sheet import ScoreSheet, build_sheet
+from opengrade.concurrency.loops import resolved
 from opengrade.experiments.ledger import matchable_field
 from opengrade.experiments.rescoring.result import TestCase, TestResult
 from opengrade.metrics.foreign.arguments import task_outputs
@@ -95,18 +96,11 @@ class Rescoring:
         def score(case: Case) -> Any:
             start = time.perf_counter()
             try:
-                return scorer.score(case)
+                return resolved(scorer.score(case))
             finally:
                 self._by_case[id(case)].seconds += time.perf_counter() - start
 
-        async def ascore(case: Case) -> Any:
-            start = time.perf_counter()
-            try:
-                return await scorer.score(case)
-            finally:
-                self._by_case[id(case)].seconds += time.perf_counter() - start
-
-        return replace(scorer, score=ascore if scorer.pace == "async" else score)
+        return replace(scorer, score=score)
 
     def score(self, scoring: Scoring, advance: Callable[[], None]) -> None:
         def deliver(row: Rescored, scores: Scores) -> None:

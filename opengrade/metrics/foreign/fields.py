@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from inspect import iscoroutinefunction
 from typing import Any, Literal
 
+from opengrade.concurrency.loops import resolved
 from opengrade.metrics.foreign.arguments import Binding, require, task_outputs
 from opengrade.metrics.scorer import Case, Scorer
 from opengrade.metrics.texts import as_text, text_to_grade
@@ -32,16 +32,12 @@ class Fields:
         """`call` gives the Score for one set of fields. It runs once for each reference."""
 
         def score(case: Case) -> Score:
-            return best([call(fields) for fields in self._calls(spec.name, case)], spec)
+            return best([resolved(call(fields)) for fields in self._calls(spec.name, case)], spec)
 
-        async def ascore(case: Case) -> Score:
-            return best([await call(fields) for fields in self._calls(spec.name, case)], spec)
-
-        is_async = iscoroutinefunction(call)
         return Scorer(
             spec,
-            ascore if is_async else score,
-            "async" if is_async else "blocking",
+            score,
+            "blocking",
             self._lacks,
             reads_documents=bool({"texts", "ids", "background"} & set(self.roles.values())),
             check=lambda case: self._check(spec.name, self._read(case), case),

@@ -37,8 +37,4 @@ def with_mapping(scorer: Scorer, binding: Binding) -> Scorer:
         case = mapped(case)
         return None if scorer.lacks(case.item) else scorer.score(case)
 
-    async def ascore(case: Case) -> Any:
-        return None if (awaitable := score(case)) is None else await awaitable
-
-    run = ascore if scorer.pace == "async" else score
-    return replace(scorer, score=run, lacks=lacks, check=mapped)
+    return replace(scorer, score=score, lacks=lacks, check=mapped)

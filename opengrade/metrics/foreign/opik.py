@@ -1,9 +1,9 @@
 """Metrics and scoring functions in Opik's style, whether built on its classes or on ours."""
 
-import inspect
 from collections.abc import Callable
 from typing import Any
 
+from opengrade.concurrency.loops import resolved
 from opengrade.metrics.foreign.arguments import Binding, Parameters, require, task_outputs
 from opengrade.metrics.foreign.describe import describe, high_is_bad
 from opengrade.metrics.foreign.fields import best
@@ -139,13 +139,8 @@ def _scorer(
         return Several(scores) if scores else None
 
     def score(case: Case) -> Any:
-        return gather([function(**arguments) for arguments in calls(case)])
+        return gather([resolved(function(**arguments)) for arguments in calls(case)])
 
-    async def ascore(case: Case) -> Any:
-        return gather([await function(**arguments) for arguments in calls(case)])
-
-    if inspect.iscoroutinefunction(function):
-        return Scorer(spec, ascore, "async", **settings)
     return Scorer(spec, score, "blocking", **settings)
 
 
