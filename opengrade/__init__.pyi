@@ -2,11 +2,16 @@ from .client import Client
 from .client.logs import log_metrics, log_params
 from .client.test_sets import load_dataset
 from .datasets import DatasetError
-from .experiments.evaluate import aevaluate, aevaluate_retrieval, evaluate, evaluate_retrieval
+from .experiments.evaluate import (
+    aevaluate,
+    aevaluate_retrieval,
+    evaluate,
+    evaluate_retrieval,
+    start_experiment,
+)
 from .experiments.experiment import Experiment
 from .experiments.rescoring.rescore import evaluate_experiment
 from .experiments.rescoring.result import EvaluationResult, TestCase, TestResult
-from .experiments.start import start_experiment
 from .experiments.sweep import asweep, sweep
 from .handle import Opengrade, current, flush, instrument, traces, uninstrument
 from .integrations.target import adapt

@@ -2,6 +2,7 @@
 
 import asyncio
 import pkgutil
+import time
 from collections.abc import Mapping
 from dataclasses import replace
 from inspect import isroutine
@@ -9,7 +10,6 @@ from typing import Any
 
 from opengrade.apps.functions import first_argument, function_target, is_async, parameters_of
 from opengrade.concurrency.loops import wait_for
-from opengrade.experiments.trial import Trial
 from opengrade.integrations.resolve import resolve_target
 from opengrade.integrations.target import Adapted, Target
 from opengrade.models.items import DatasetItemResponse
@@ -121,11 +121,10 @@ class _Built:
         return target
 
     def _begin(self, target: Target) -> None:
-        """Building the app is not part of its latency."""
-        step = current_step.get()
-        if step is not None and isinstance(trial := step.record, Trial):
-            trial.note, trial.shared = target.note, self._shared
-            trial.restart_clock()
+        """Restart the item's clock, since building the app is not part of its latency."""
+        if (step := current_step.get()) is not None:
+            step.record.note, step.record.shared = target.note, self._shared
+            step.record.clock_start = time.perf_counter()
 
 
 def _copy(value: Any) -> Any:

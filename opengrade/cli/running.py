@@ -14,8 +14,8 @@ from opengrade.client.test_sets import read_test_set
 from opengrade.datasets import load_dataset
 from opengrade.experiments.evaluate import evaluate, evaluate_retrieval
 from opengrade.experiments.options import check_count
+from opengrade.experiments.planning import default_name
 from opengrade.experiments.release import check_before_running, metrics_of, stored_version
-from opengrade.experiments.start import default_name
 from opengrade.metrics.kinds import DEFAULT_K
 from opengrade.results.experiment import ExperimentResult
 from opengrade.results.lookup import find_experiment

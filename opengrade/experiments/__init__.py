@@ -1,1 +1,1 @@
-"""Running an app over a dataset and scoring it: the engine, and thin entries to it."""
+"""Running an app over a dataset. `docs/architecture.md` follows one item through these files."""

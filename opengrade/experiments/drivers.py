@@ -1,6 +1,6 @@
-"""Running many trials in this process: on the caller's thread, on threads, or on a loop.
+"""Running many items in this process: on the caller's thread, on threads, or on a loop.
 
-A driver yields attempts as they finish, and starts nothing while too many wait to be taken.
+A driver yields runs as they finish, and starts nothing while too many wait to be taken.
 """
 
 import asyncio
@@ -19,7 +19,8 @@ from opengrade.concurrency.loops import (
     replace_loop,
 )
 from opengrade.concurrency.pool import start_thread
-from opengrade.experiments.trial import Attempt, Conditions, Job, Trial
+from opengrade.experiments.live_run import LiveRun
+from opengrade.experiments.options import RunOptions
 from opengrade.integrations.target import Target
 
 POLL_SECONDS = 0.05
@@ -27,63 +28,60 @@ _BACKLOG = 1024
 
 
 class Driver(Protocol):
-    def __iter__(self) -> Iterator[Attempt]: ...
+    def __iter__(self) -> Iterator[LiveRun]: ...
 
-    def stop(self) -> list[Attempt]:
+    def stop(self) -> list[LiveRun]:
         """Start nothing more. Returns what had finished and was not yet yielded."""
 
 
-def local_driver(
-    target: Target, jobs: Iterable[Job], conditions: Conditions, concurrency: int
-) -> Driver:
+def local_driver(target: Target, planned: Iterable[LiveRun], options: RunOptions) -> Driver:
+    """Choose how to run the target: threads are used only where the options need them."""
     if target.is_async:
-        return _OnLoop(target, jobs, conditions, concurrency)
-    if concurrency == 1 and conditions.item_timeout is None and not is_awaited():
-        return _Inline(target, jobs, conditions)
-    return _OnThreads(target, jobs, conditions, concurrency)
+        return _OnLoop(target, planned, options)
+    if options.max_concurrency == 1 and options.item_timeout is None and not is_awaited():
+        return _Inline(target, planned, options)
+    return _OnThreads(target, planned, options)
 
 
-def _concluded(trial: Trial) -> Attempt:
-    if trial.interruption is not None:
-        raise trial.interruption
-    return trial.conclude()
+def _concluded(live: LiveRun, options: RunOptions) -> LiveRun:
+    if live.interruption is not None:
+        raise live.interruption
+    return live.conclude(options)
 
 
 class _Inline:
-    def __init__(self, target: Target, jobs: Iterable[Job], conditions: Conditions) -> None:
-        self._target, self._jobs, self._conditions = target, jobs, conditions
+    def __init__(self, target: Target, planned: Iterable[LiveRun], options: RunOptions) -> None:
+        self._target, self._planned, self._options = target, planned, options
 
-    def __iter__(self) -> Iterator[Attempt]:
-        for item, repeat in self._jobs:
-            trial = Trial(item, repeat, self._conditions)
-            contextvars.copy_context().run(trial.call, self._target.call)
-            yield _concluded(trial)
+    def __iter__(self) -> Iterator[LiveRun]:
+        for live in self._planned:
+            live.begin(self._options)
+            contextvars.copy_context().run(live.call, self._target.call)
+            yield _concluded(live, self._options)
 
-    def stop(self) -> list[Attempt]:
+    def stop(self) -> list[LiveRun]:
         return []
 
 
 class _Concurrent:
-    """Whoever takes a trial out of `_running` reports it: its worker, or the watch on timeouts.
+    """Whoever takes a run out of `_running` reports it: its worker, or the watch on timeouts.
 
-    Alone, a trial starts only once the one before was taken in, as on the caller's thread: the
+    Alone, a run starts only once the one before was taken in, as on the caller's thread: the
     app may reuse its output object, or share a model with a metric.
     """
 
-    def __init__(
-        self, target: Target, jobs: Iterable[Job], conditions: Conditions, concurrency: int
-    ) -> None:
-        self._call, self._conditions = target.call, conditions
-        self._jobs = list(jobs)[::-1]
-        self._in_step = concurrency == 1
-        self._concurrency = min(concurrency, len(self._jobs))
-        self._running: dict[Trial, Job] = {}
-        self._finished: SimpleQueue[Trial] = SimpleQueue()
+    def __init__(self, target: Target, planned: Iterable[LiveRun], options: RunOptions) -> None:
+        self._call, self._options = target.call, options
+        self._planned = list(planned)[::-1]
+        self._in_step = options.max_concurrency == 1
+        self._concurrency = min(options.max_concurrency, len(self._planned))
+        self._running: dict[LiveRun, bool] = {}
+        self._finished: SimpleQueue[LiveRun] = SimpleQueue()
         self._stopped = False
         self._prepare()
 
-    def __iter__(self) -> Iterator[Attempt]:
-        remaining, checked = len(self._jobs), time.perf_counter()
+    def __iter__(self) -> Iterator[LiveRun]:
+        remaining, checked = len(self._planned), time.perf_counter()
         for _ in range(self._concurrency):
             self._add_worker()
             self._free_a_place()
@@ -93,70 +91,69 @@ class _Concurrent:
                 raise_if_cancelled()
                 self._watch_timeouts(now)
             try:
-                trial = self._finished.get(timeout=POLL_SECONDS)
+                live = self._finished.get(timeout=POLL_SECONDS)
             except Empty:
                 continue
             remaining -= 1
-            yield _concluded(trial)
+            yield _concluded(live, self._options)
             if self._in_step:
                 self._free_a_place()
 
-    def stop(self) -> list[Attempt]:
+    def stop(self) -> list[LiveRun]:
         self._stopped = True
-        for trial in list(self._running):
-            if self._running.pop(trial, None):
-                self._abandon(trial)
+        for live in list(self._running):
+            if self._running.pop(live, None):
+                self._abandon(live)
         for _ in range(self._concurrency):
             self._free_a_place()  # so that idle workers see the stop
         left = [self._finished.get() for _ in range(self._finished.qsize())]
-        return [trial.conclude() for trial in left if trial.interruption is None]
+        return [live.conclude(self._options) for live in left if live.interruption is None]
 
     def _prepare(self) -> None:
         raise NotImplementedError
 
     def _add_worker(self) -> None:
-        """Nothing, where no thread is tied up by a trial."""
+        """Nothing, where no thread is tied up by a run."""
 
     def _free_a_place(self) -> None:
         raise NotImplementedError
 
-    def _abandon(self, trial: Trial) -> None:
+    def _abandon(self, live: LiveRun) -> None:
         raise NotImplementedError
 
-    def _next_trial(self) -> Trial | None:
+    def _begin_next(self) -> LiveRun | None:
         with contextlib.suppress(IndexError):
             if not self._stopped:
-                job = self._jobs.pop()
-                trial = Trial(*job, self._conditions)
-                self._running[trial] = job
-                return trial
+                live = self._planned.pop()
+                live.begin(self._options)
+                self._running[live] = True
+                return live
         return None
 
     def _is_backlogged(self) -> bool:
         return self._finished.qsize() > _BACKLOG and not self._stopped
 
-    def _report(self, trial: Trial) -> bool:
-        """False if the trial had been given up."""
-        if self._running.pop(trial, None) is None:
+    def _report(self, live: LiveRun) -> bool:
+        """False if the run had been given up."""
+        if self._running.pop(live, None) is None:
             return False
-        if trial.exception is not None:
-            self._stopped |= self._conditions.stop_on_error or trial.interruption is not None
-        self._finished.put(trial)
+        if live.exception is not None:
+            self._stopped |= self._options.raise_on_error or live.interruption is not None
+        self._finished.put(live)
         return True
 
-    def _overdue(self, now: float) -> list[Trial]:
-        limit = self._conditions.item_timeout
-        return [t for t in list(self._running) if now - t.started >= limit] if limit else []
+    def _overdue(self, now: float) -> list[LiveRun]:
+        return [live for live in list(self._running) if live.is_overdue(now)]
 
     def _watch_timeouts(self, now: float) -> None:
-        for trial in self._overdue(now):
-            self._time_out(trial)
+        for live in self._overdue(now):
+            self._time_out(live)
 
-    def _time_out(self, trial: Trial) -> None:
-        if self._running.pop(trial, None):
-            trial.time_out()
-            self._finished.put(trial)
-            self._abandon(trial)
+    def _time_out(self, live: LiveRun) -> None:
+        if self._running.pop(live, None):
+            live.time_out()
+            self._finished.put(live)
+            self._abandon(live)
             if not self._in_step:
                 self._free_a_place()
 
@@ -171,15 +168,15 @@ class _OnThreads(_Concurrent):
     def _free_a_place(self) -> None:
         self._places.put(None)
 
-    def _abandon(self, trial: Trial) -> None:
+    def _abandon(self, live: LiveRun) -> None:
         if not self._stopped:
             self._add_worker()
 
     def _work(self) -> None:
         self._places.get()
-        while (trial := self._next_trial()) is not None:
-            contextvars.copy_context().run(trial.call, self._call)
-            if not self._report(trial):
+        while (live := self._begin_next()) is not None:
+            contextvars.copy_context().run(live.call, self._call)
+            if not self._report(live):
                 return
             if self._in_step:
                 self._places.get()
@@ -191,15 +188,15 @@ class _OnLoop(_Concurrent):
     def _prepare(self) -> None:
         self._loop = event_loop()
         self._context = contextvars.copy_context()
-        self._tasks: dict[Trial, asyncio.Task[None]] = {}
+        self._tasks: dict[LiveRun, asyncio.Task[None]] = {}
 
     def _free_a_place(self) -> None:
         self._loop.call_soon_threadsafe(self._launch, self._loop)
 
-    def _abandon(self, trial: Trial) -> None:
+    def _abandon(self, live: LiveRun) -> None:
         def cancel() -> None:
-            if trial in self._tasks:
-                self._tasks[trial].cancel()
+            if live in self._tasks:
+                self._tasks[live].cancel()
 
         self._loop.call_soon_threadsafe(cancel)
 
@@ -208,14 +205,14 @@ class _OnLoop(_Concurrent):
             return
         if self._is_backlogged():
             loop.call_later(0.005, self._launch, loop)
-        elif (trial := self._next_trial()) is not None:
-            work = self._work(trial, loop)
-            self._tasks[trial] = loop.create_task(work, context=self._context.copy())
+        elif (live := self._begin_next()) is not None:
+            work = self._work(live, loop)
+            self._tasks[live] = loop.create_task(work, context=self._context.copy())
 
-    async def _work(self, trial: Trial, loop: asyncio.AbstractEventLoop) -> None:
-        await trial.acall(self._call)
-        del self._tasks[trial]
-        if self._report(trial) and not self._in_step:
+    async def _work(self, live: LiveRun, loop: asyncio.AbstractEventLoop) -> None:
+        await live.acall(self._call)
+        del self._tasks[live]
+        if self._report(live) and not self._in_step:
             self._launch(loop)
 
     def _watch_timeouts(self, now: float) -> None:
@@ -224,24 +221,24 @@ class _OnLoop(_Concurrent):
         if is_responsive(self._loop):
             super()._watch_timeouts(now)
             return
-        # A blocking call in a coroutine holds up every trial. Only its own is to blame.
+        # A blocking call in a coroutine holds up every run. Only its own is to blame.
         task = asyncio.current_task(self._loop)
-        owners = [trial for trial, own in list(self._tasks.items()) if own is task]
-        if blamed := [trial for trial in overdue if trial in owners or not owners]:
+        owners = [live for live, own in list(self._tasks.items()) if own is task]
+        if blamed := [live for live in overdue if live in owners or not owners]:
             self._leave_loop(blamed)
 
-    def _leave_loop(self, blamed: list[Trial]) -> None:
-        """Go on with a new loop. Trials that were stranded on the old one start again."""
+    def _leave_loop(self, blamed: list[LiveRun]) -> None:
+        """Go on with a new loop. Runs that were stranded on the old one start again."""
         if (fresh := replace_loop(self._loop)) is self._loop:
             return
-        for trial in list(self._running):
-            if job := self._running.pop(trial, None):
-                self._abandon(trial)
-                if trial in blamed:
-                    trial.time_out()
-                    self._finished.put(trial)
+        for live in list(self._running):
+            if self._running.pop(live, None):
+                self._abandon(live)
+                if live in blamed:
+                    live.time_out()
+                    self._finished.put(live)
                 else:
-                    self._jobs.append(job)
+                    self._planned.append(live.afresh())
         self._loop = fresh
         for _ in range(0 if self._in_step else self._concurrency):
             self._free_a_place()

@@ -1,38 +1,23 @@
-"""Running an app, or only its retrieval, over a dataset."""
+"""The entry points that run an app, or only its retrieval, over a dataset."""
 
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, TypeAlias
 
-from opengrade.apps.targets import make_target
 from opengrade.client import Client
-from opengrade.client.test_sets import DatasetLike, TestSet, read_test_set
+from opengrade.client.test_sets import DatasetLike, read_test_set
 from opengrade.concurrency.loops import awaitable_twin
-from opengrade.experiments.options import check_count, check_seconds
-from opengrade.experiments.start import Baseline, DocId, Request, open_experiment
+from opengrade.experiments.experiment import Experiment, checked_target, open_experiment
+from opengrade.experiments.options import Baseline, DocId, RunOptions, check_count
+from opengrade.experiments.planning import default_name, plan_experiment
 from opengrade.metrics.plan import Metric
 from opengrade.models.items import DatasetItemResponse
 from opengrade.results.experiment import ExperimentResult
-from opengrade.runtime.instance import Runtime
 from opengrade.scoring.session import runtime_for
 
 App: TypeAlias = Callable[[DatasetItemResponse], Any] | object
 """A function of one item, a framework's object, `adapt(...)` of either, or `"module:attribute"`."""
-
-
-@dataclass(frozen=True)
-class Pacing:
-    max_concurrency: int
-    raise_on_error: bool
-    timeout: float
-    item_timeout: float | None
-    executor: Executor | None
-
-    def __post_init__(self) -> None:
-        check_count("max_concurrency", self.max_concurrency)
-        check_seconds("timeout", self.timeout)
-        check_seconds("item_timeout", self.item_timeout)
 
 
 def evaluate(
@@ -90,24 +75,7 @@ def evaluate(
         executor: Run the items on a process pool or a cluster.
         doc_id: A metadata key, or a function of a retrieved document, that gives its id.
     """
-    request = Request(
-        name,
-        metrics,
-        params,
-        baseline,
-        version,
-        git,
-        repeats,
-        group_by,
-        metrics_set_id,
-        app_config_id,
-        app_config_alias,
-        doc_id=doc_id,
-        resume=resume,
-    )
-    pacing = Pacing(max_concurrency, raise_on_error, timeout, item_timeout, executor)
-    runtime = runtime_for(og, client, project)
-    return run(runtime, read_test_set(runtime, dataset, task_type), task, request, pacing)
+    return _run(dataset, task, RunOptions.from_arguments(locals()))
 
 
 def evaluate_retrieval(
@@ -141,40 +109,44 @@ def evaluate_retrieval(
     `question`, `text` or `q`. The other arguments are those of `evaluate`.
     """
     check_count("k", k)
-    request = Request(name, metrics, params, baseline, version, git, repeats, group_by)
-    request = replace(request, retrieval_k=k, doc_id=doc_id, resume=resume)
-    pacing = Pacing(max_concurrency, raise_on_error, timeout, item_timeout, executor)
-    runtime = runtime_for(og, client, project)
-    return run(runtime, read_test_set(runtime, dataset), retriever, request, pacing)
+    return _run(dataset, retriever, RunOptions.from_arguments(locals(), retrieval_k=k))
 
 
 aevaluate = awaitable_twin(evaluate)
 aevaluate_retrieval = awaitable_twin(evaluate_retrieval)
 
 
-def run(
-    runtime: Runtime,
-    test_set: TestSet,
-    app: Any,
-    request: Request,
-    pacing: Pacing,
-    sweep_params: Mapping[str, Any] | None = None,
-) -> ExperimentResult:
-    target = make_target(app, request.retrieval_k is not None, sweep_params)
-    for item in test_set.items:
-        target.check(item)
-    if pacing.executor is not None:
-        from opengrade.experiments.cluster import check_executor
+def start_experiment(
+    name: str | None = None,
+    *,
+    dataset: DatasetLike,
+    metrics: Sequence[Metric] | None = None,
+    metrics_set_id: str | None = None,
+    params: Mapping[str, Any] | None = None,
+    baseline: Baseline = None,
+    project: str | None = None,
+    version: str | None = None,
+    git: bool | Mapping[str, Any] = True,
+    task_type: str | None = None,
+    app_config_id: str | None = None,
+    app_config_alias: str | None = None,
+    repeats: int = 1,
+    group_by: str | None = None,
+    og: Any = None,
+    client: Client | None = None,
+    doc_id: DocId = None,
+) -> Experiment:
+    """Create an experiment for a loop of your own. The arguments are those of `evaluate`."""
+    options = RunOptions.from_arguments(locals())
+    runtime = runtime_for(og, client, project)
+    test_set = read_test_set(runtime, dataset, task_type)
+    return open_experiment(plan_experiment(runtime, test_set, options), test_set, options)
 
-        check_executor(pacing.executor, app, sweep_params, request.doc_id)
-    request = replace(request, stem=target.name, timeout=pacing.timeout)
-    with open_experiment(runtime, test_set, request) as experiment:
-        experiment.drive(
-            target,
-            pacing.max_concurrency,
-            pacing.raise_on_error,
-            pacing.item_timeout,
-            pacing.executor,
-            (app, sweep_params),
-        )
-        return experiment.finish(timeout=pacing.timeout)
+
+def _run(dataset: DatasetLike, app: App, options: RunOptions) -> ExperimentResult:
+    runtime = runtime_for(options.og, options.client, options.project)
+    test_set = read_test_set(runtime, dataset, options.task_type)
+    target = checked_target(app, test_set.items, options)
+    options = replace(options, name=options.name or default_name(target.name))
+    plan = plan_experiment(runtime, test_set, options)
+    return open_experiment(plan, test_set, options).run_to_end(target, app)

@@ -2,7 +2,8 @@
 
 import contextlib
 import sys
-from collections.abc import Callable, Iterator, Mapping
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
@@ -11,10 +12,13 @@ from opengrade.analysis.sheet import build_sheet
 from opengrade.apps.targets import make_target
 from opengrade.client import Client
 from opengrade.client.logs import active_logs, run_statistics
+from opengrade.client.test_sets import TestSet
 from opengrade.experiments.drivers import Driver, local_driver
 from opengrade.experiments.ledger import Ledger
-from opengrade.experiments.options import check_count, check_seconds
-from opengrade.experiments.trial import Conditions, Trial
+from opengrade.experiments.live_run import LiveRun
+from opengrade.experiments.options import RunOptions, check_seconds
+from opengrade.experiments.planning import ExperimentPlan, describe_experiment
+from opengrade.experiments.resume import find_earlier, reopen
 from opengrade.integrations.capture import capturing
 from opengrade.integrations.target import Target
 from opengrade.metrics.custom import LocalMetric
@@ -22,15 +26,15 @@ from opengrade.models.base import now
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.items import DatasetItemResponse, private_copy
 from opengrade.models.plain import plain
-from opengrade.models.runs import ItemRun
+from opengrade.models.runs import ItemRun, Run
 from opengrade.reporting.progress import progress
 from opengrade.results.experiment import ExperimentResult
 from opengrade.results.links import Links
 from opengrade.results.stored import result_of, save_sheet
-from opengrade.results.views import fill_view, is_retrieval_only
+from opengrade.results.views import fill_view
 from opengrade.runtime.active import scoped_to
-from opengrade.scoring.session import runtime_for
-from opengrade.scoring.setup import Setup, set_up_by_hand
+from opengrade.scoring.metrics_sets import make_plan
+from opengrade.scoring.session import open_session_judge, runtime_for
 from opengrade.tracing.record import current_step
 
 if TYPE_CHECKING:
@@ -64,28 +68,20 @@ class Experiment:
         repeats: int = 1,
         group_by: str | None = None,
         og: Any = None,
-        setup: Setup | None = None,
+        plan: ExperimentPlan | None = None,
+        options: RunOptions | None = None,
     ) -> None:
         self.client, self.experiment, self.baseline_id = client, experiment, baseline_id
         self.metrics_set_id, self.score_on_server = metrics_set_id, score_on_server
         self.local_metrics, self.repeats, self.group_by = local_metrics, repeats, group_by
         self.result = None
-        self._runtime = client.runtime if setup else runtime_for(og, client)
-        self._setup = setup or set_up_by_hand(
-            self._runtime,
-            experiment,
-            items,
-            local_metrics,
-            metrics_set_id if score_on_server else None,
-            repeats=repeats,
-            group_by=group_by,
-            baseline_experiment_id=baseline_id,
+        plan = plan or self._plan_by_hand(og, items)
+        self._runtime = plan.runtime
+        self._options = replace(
+            options or RunOptions(), name=experiment.name, retrieval_k=experiment.retrieval_k
         )
-        self._ledger = Ledger(self._runtime, experiment, items, self._setup)
+        self._ledger = Ledger(plan, experiment, items, self._options)
         self._links = Links(self._runtime.settings, experiment.project_id)
-        self._conditions = Conditions(
-            experiment.id, experiment.name, is_retrieval_only(experiment), doc_id=self._setup.doc_id
-        )
         self._entered: list[Token[Any]] = []
 
     @property
@@ -140,48 +136,22 @@ class Experiment:
         executor: Executor | None = None,
     ) -> None:
         """Run a function, chain or engine on every item, `repeats` times."""
-        check_count("max_concurrency", max_concurrency)
-        check_seconds("item_timeout", item_timeout)
-        target = make_target(task, self._conditions.retrieval_only)
-        for item in self._ledger.items.values():
-            target.check(item)
-        self.drive(target, max_concurrency, raise_on_error, item_timeout, executor, (task, None))
-
-    def drive(
-        self,
-        target: Target,
-        concurrency: int,
-        raise_on_error: bool,
-        item_timeout: float | None,
-        executor: Executor | None,
-        source: tuple[Any, Mapping[str, Any] | None],
-    ) -> None:
-        """Run a checked target. `source` is the app and sweep params that workers make it from."""
-        self._check_open()
-        ledger, settings = self._ledger, self._runtime.settings
-        jobs = ledger.jobs(self.repeats, missing_only=self._setup.resumed)
-        conditions = replace(
-            self._conditions, item_timeout=item_timeout, stop_on_error=raise_on_error
+        options = replace(
+            self._options,
+            max_concurrency=max_concurrency,
+            raise_on_error=raise_on_error,
+            item_timeout=item_timeout,
+            executor=executor,
         )
-        ledger.scoring.use_threads(concurrency, take_turns=concurrency == 1 and executor is None)
-        if target.note:
-            ledger.recorder.update({"notes": {"target": target.note}})
-        with self._active():
-            if executor is None:
-                driver = local_driver(target, jobs, conditions, concurrency)
-            else:
-                from opengrade.experiments.cluster import Assignment, OnExecutor
+        self._drive(checked_target(task, self._ledger.items.values(), options), task, options)
 
-                assignment = Assignment(
-                    *source,
-                    conditions,
-                    concurrency,
-                    settings.capture_content,
-                    not settings.disabled,
-                )
-                driver = OnExecutor(executor, assignment, jobs, self)
-            with progress(self.name, len(jobs), quiet=settings.quiet) as advance:
-                self._collect(driver, advance, raise_on_error)
+    def run_to_end(
+        self, target: Target, app: Any, sweep_params: Mapping[str, Any] | None = None
+    ) -> ExperimentResult:
+        """Run every item and finish, for `evaluate`. Worker processes make their own target."""
+        with self:
+            self._drive(target, app, self._options, sweep_params)
+            return self.finish(timeout=self._options.timeout)
 
     @contextlib.contextmanager
     def run(self, item: DatasetItemResponse | str, *, repeat: int = 0) -> Iterator[ItemRun]:
@@ -190,28 +160,27 @@ class Experiment:
         An exception in the block is recorded as the run's error, and propagates.
         """
         self._check_open()
-        trial = Trial(self._own(item, repeat), repeat, self._conditions)
-        view = ItemRun(private_copy(trial.item), repeat, trace_id=f"{trial.trace_id:032x}")
-        view.url = self._links.item(self.id, trial.item.id, repeat)
-        view.trace_url = self._links.trace(f"{trial.trace_id:032x}")
+        live = LiveRun(self.id, own := self._own(item, repeat), Run(own.id, repeat))
+        root = live.begin(self._options)
+        view = ItemRun(private_copy(own), repeat, trace_id=live.run.trace_id)
+        view.url = self._links.item(self.id, own.id, repeat)
+        view.trace_url = view.trace_id and self._links.trace(view.trace_id)
         with self._active():
-            token = current_step.set(trial.root)
+            token = current_step.set(root)
             try:
-                trial.restart_clock()
+                root.record.clock_start = time.perf_counter()
                 yield view
-                trial.take_log(view)
-                trial.stop()
+                live.take_log(view)
+                live.stop()
             except BaseException as error:
-                trial.stop(exception=error)
+                live.stop(exception=error)
                 raise
             finally:
                 current_step.reset(token)
-                if trial.interruption is None:
-                    entry = self._ledger.accept(trial.conclude(view.context))
-                    self._ledger.score_locally(entry)
-                    entry.view = fill_view(
-                        view, entry.run, entry.output, self.experiment, self._links
-                    )
+                if live.interruption is None:
+                    self._ledger.accept(live.conclude(self._options, view.context))
+                    self._ledger.score_locally(live)
+                    live.view = fill_view(view, live.run, live.output, self.experiment, self._links)
                     self._ledger.keep_up()
 
     def finish(
@@ -227,7 +196,7 @@ class Experiment:
         if self.result is not None:
             return self.result
         self._check_open()
-        if not self._ledger.entries:
+        if not self._ledger.runs:
             raise RuntimeError(
                 "No item was run. Call run_task(task) or `with exp.run(item)` first."
             )
@@ -235,7 +204,7 @@ class Experiment:
         self._ledger.scoring.timeout = timeout
         try:
             self._ledger.complete()
-            self._ledger.recorder.confirm(bind_timeout, poll_interval)
+            self._ledger.writer.confirm(bind_timeout, poll_interval)
             self.result = self._conclude()
         except BaseException as error:
             self._abort(error)
@@ -257,22 +226,63 @@ class Experiment:
         elif self.result is None:
             self._abort(error)
 
+    def _plan_by_hand(self, og: Any, items: list[DatasetItemResponse]) -> ExperimentPlan:
+        """Plan and start an experiment that was created through the client."""
+        runtime = runtime_for(og, self.client)
+        judge = open_session_judge(runtime)
+        set_id = self.metrics_set_id if self.score_on_server else None
+        metrics = make_plan(runtime, self.local_metrics, set_id, judge, items)
+        changes = {
+            "repeats": self.repeats,
+            "group_by": self.group_by,
+            "baseline_experiment_id": self.baseline_id,
+            "metrics": [scorer.spec for scorer in metrics.scorers],
+            "status": "running",
+        }
+        runtime.store.update_experiment(self.id, plain(changes))
+        vars(self.experiment).update(changes)
+        return ExperimentPlan(runtime, metrics, judge)
+
+    def _drive(
+        self,
+        target: Target,
+        app: Any,
+        options: RunOptions,
+        sweep_params: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._check_open()
+        ledger, settings, executor = self._ledger, self._runtime.settings, options.executor
+        planned = ledger.planned_runs(self.repeats, missing_only=options.resume)
+        threads = options.max_concurrency
+        ledger.scoring.use_threads(threads, take_turns=threads == 1 and executor is None)
+        if target.note:
+            ledger.writer.update({"notes": {"target": target.note}})
+        with self._active(), progress(self.name, len(planned), quiet=settings.quiet) as advance:
+            if executor is None:
+                driver = local_driver(target, planned, options)
+            else:
+                from opengrade.experiments.cluster import Assignment, OnExecutor
+
+                assignment = Assignment.of(app, sweep_params, options, settings)
+                driver = OnExecutor(executor, assignment, planned, self)
+            self._collect(driver, advance, options.raise_on_error)
+
     def _collect(self, driver: Driver, advance: Callable[[], None], raise_on_error: bool) -> None:
         ledger = self._ledger
         try:
-            for attempt in driver:
-                ledger.accept(attempt, advance)
-                if raise_on_error and attempt.exception is not None:
-                    raise attempt.exception
+            for live in driver:
+                ledger.accept(live, advance)
+                if raise_on_error and live.exception is not None:
+                    raise live.exception
                 ledger.keep_up()
         finally:
-            for attempt in driver.stop():
-                ledger.accept(attempt)
+            for live in driver.stop():
+                ledger.accept(live)
         ledger.scoring.drain()
 
     def _conclude(self) -> ExperimentResult:
         ledger, items = self._ledger, list(self._ledger.items.values())
-        runs = [entry.run for entry in ledger.ordered()]
+        runs = [live.run for live in ledger.ordered()]
         self.experiment.status = "completed"
         self.experiment.revision = self._runtime.store.get_experiment(self.id).revision
         sheet = build_sheet(self.experiment, items, runs)
@@ -290,9 +300,9 @@ class Experiment:
             ledger.close()
         ledger.scoring.rest()
         status = "failed" if isinstance(error, Exception) else "cancelled"
-        ledger.recorder.update(plain(ledger.facts()) | {"status": status})
+        ledger.writer.update(plain(ledger.facts()) | {"status": status})
         with contextlib.suppress(Exception):
-            ledger.recorder.flush()
+            ledger.writer.flush()
             self.experiment.status = status  # type: ignore[assignment]
 
     @contextlib.contextmanager
@@ -321,3 +331,42 @@ class Experiment:
         if not isinstance(repeat, int) or not 0 <= repeat < self.repeats:
             raise ValueError(f"repeat counts from 0, and repeats is {self.repeats}; got {repeat}.")
         return self._ledger.items[item_id]
+
+
+def open_experiment(plan: ExperimentPlan, test_set: TestSet, options: RunOptions) -> Experiment:
+    """Store a new experiment, or reopen the one that `resume=True` continues."""
+    runtime, experiment = plan.runtime, describe_experiment(plan, test_set, options)
+    if options.resume and (earlier := find_earlier(runtime, experiment)):
+        experiment = reopen(runtime, earlier, experiment)
+    else:
+        runtime.store.create_experiment(experiment)
+    return Experiment(
+        client=Client.of(runtime),
+        experiment=experiment,
+        items=test_set.items,
+        metrics_set_id=experiment.metrics_set_id,
+        score_on_server=bool(plan.metrics.entries),
+        local_metrics=plan.metrics.local,
+        baseline_id=experiment.baseline_experiment_id,
+        repeats=options.repeats,
+        group_by=experiment.group_by,
+        plan=plan,
+        options=options,
+    )
+
+
+def checked_target(
+    app: Any,
+    items: Iterable[DatasetItemResponse],
+    options: RunOptions,
+    sweep_params: Mapping[str, Any] | None = None,
+) -> Target:
+    """Work out how to call the app, and refuse it if an item or a worker could not take it."""
+    target = make_target(app, options.retrieval_only, sweep_params)
+    for item in items:
+        target.check(item)
+    if options.executor is not None:
+        from opengrade.experiments.cluster import check_sendable
+
+        check_sendable(options, app, sweep_params)
+    return target

@@ -6,13 +6,14 @@ documents' id, and whether retrieval was seen at all. Earlier runs are then scor
 
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from opengrade.analysis.diagnosis import diagnose, find_sightings
-from opengrade.experiments.recorder import Recorder
-from opengrade.experiments.trial import Attempt, Job
+from opengrade.experiments.live_run import LiveRun
+from opengrade.experiments.options import RunOptions
+from opengrade.experiments.planning import ExperimentPlan
+from opengrade.experiments.writer import RunWriter
 from opengrade.metrics.ids import IdField
 from opengrade.metrics.scorer import Case, Scorer
 from opengrade.models.experiments import ExperimentResponse
@@ -22,10 +23,8 @@ from opengrade.models.scores import ERROR, MetricSpec, Score
 from opengrade.models.traces import Span
 from opengrade.results.links import Links
 from opengrade.results.views import DOC_ID_ERROR, case_of, fill_view
-from opengrade.runtime.instance import Runtime
 from opengrade.scoring.coordinator import Scores, Scoring
 from opengrade.scoring.notes import retrieval_notes
-from opengrade.scoring.setup import Setup
 
 NEVER_RAN = "NotRun: the experiment finished without running this item"
 _NOT_RESCORED = Score(None, ERROR, "Run again since this metric was added. Re-score it.")
@@ -33,149 +32,144 @@ _OUTDATED = Score(None, ERROR, "Not yet scored with the settled documents. Resum
 _FACTS = ("id_field", "id_conflict", "retrieval_seen")
 
 
-@dataclass(slots=True)
-class Entry:
-    item: DatasetItemResponse
-    run: Run
-    output: Any
-    owed: Sequence[Scorer] = ()
-    """Slow scorers that are to grade this run when the experiment finishes."""
-    view: ItemRun | None = None
-    has_content: bool = True
-    """False for a run that was resumed from a store that keeps no text."""
-
-
 class Ledger:
+    """Holds an experiment's runs, has them scored, and hands each change to the writer."""
+
     def __init__(
         self,
-        runtime: Runtime,
+        plan: ExperimentPlan,
         experiment: ExperimentResponse,
         items: Sequence[DatasetItemResponse],
-        setup: Setup,
+        options: RunOptions,
     ) -> None:
-        self.experiment, self._runtime, self._judge = experiment, runtime, setup.judge
-        self.scoring = Scoring(setup.plan.scorers, judge=setup.judge, timeout=setup.timeout)
+        self.experiment, self._plan, self._runtime = experiment, plan, plan.runtime
+        self.scoring = Scoring(plan.metrics.scorers, judge=plan.judge, timeout=options.timeout)
         self.items = {item.id: item for item in items}
         gold = {id_ for item in items for id_ in gold_grades(item)}
-        self._new_id_field = partial(IdField, gold, setup.id_field)
+        self._new_id_field = partial(IdField, gold, options.id_field)
         self.ids = self._new_id_field()
-        self.recorder = Recorder(
-            runtime, experiment.id, lambda: self.ids.matching | {self.ids.name}
+        self.writer = RunWriter(
+            plan.runtime, experiment.id, lambda: self.ids.matching | {self.ids.name}
         )
-        self.entries: dict[tuple[str, int], Entry] = {}
+        self.runs: dict[tuple[str, int], LiveRun] = {}
         self._lock, self._turn = threading.RLock(), threading.Lock()
         self._replaced = False
         self._run_note: str | None = None
         self._added_later: list[MetricSpec] = []
         self._earlier_usage = experiment.judge_usage
-        if setup.resumed:
+        self._usage_at_start = plan.judge.usage() if plan.judge else None
+        if options.resume:
             self._restore()
 
-    def accept(self, attempt: Attempt, on_scored: Callable[[], None] | None = None) -> Entry:
-        """Take in a finished run. Without `on_scored`, it is owed its slow scores."""
-        run = attempt.run
-        entry = Entry(self.items[run.item_id], run, attempt.output)
+    def accept(self, live: LiveRun, on_scored: Callable[[], None] | None = None) -> None:
+        """Take in a finished run. Without `on_scored`, its slow scores wait until the end."""
+        run, key = live.run, live.key
+        live.item = self.items[run.item_id]  # a worker process sends back a copy
         with self._lock:
-            if self.entries.pop((run.item_id, run.repeat), None) is not None:
+            if self.runs.pop(key, None) is not None:
                 self._replaced = True
             self._learn_from(run)
-            self._run_note = self._run_note or attempt.note
+            self._run_note = self._run_note or live.note
             if run.stages:
-                run.sightings = find_sightings(entry.item, run.stages, attempt.final_step, self.ids)
-            case = self._score_now(entry, self.scoring.instant)
-            self.entries[run.item_id, run.repeat] = entry
-            self.recorder.add(attempt)
+                run.sightings = find_sightings(live.item, run.stages, live.final_step, self.ids)
+            case = self._score_now(live, self.scoring.instant)
+            self.runs[key] = live
+            self.writer.add(live)
         if on_scored is None:
-            entry.owed = self.scoring.slow if case else ()
+            live.pending_scorers = self.scoring.slow if case else ()
         elif case and self.scoring.slow:
-            self.scoring.submit(case, self.scoring.slow, partial(self._deliver, entry, on_scored))
+            self.scoring.submit(case, self.scoring.slow, partial(self._deliver, live, on_scored))
         else:
             on_scored()
-        return entry
 
-    def score_locally(self, entry: Entry) -> None:
-        """Settle what a run is owed by the user's own metrics, while its output is unchanged."""
-        if local := [scorer for scorer in entry.owed if scorer.pace != "remote"]:
-            entry.owed = [scorer for scorer in entry.owed if scorer.pace == "remote"]
+    def score_locally(self, live: LiveRun) -> None:
+        """Score a run with the user's own metrics now, while its output is unchanged."""
+        if local := [scorer for scorer in live.pending_scorers if scorer.pace != "remote"]:
+            live.pending_scorers = [
+                scorer for scorer in live.pending_scorers if scorer.pace == "remote"
+            ]
             with self._turn:
-                self.scoring.submit(self._case(entry), local, partial(self._deliver, entry, None))
+                self.scoring.submit(self._case(live), local, partial(self._deliver, live, None))
                 self.scoring.take_turn()
 
     def keep_up(self) -> None:
-        if self.recorder.is_behind():
+        if self.writer.is_behind():
             with self._turn:  # first, so that most runs are written once, with their scores
                 self.scoring.take_turn()
-            self.recorder.flush()
+            self.writer.flush()
 
     def _restore(self) -> None:
-        """Take over the successful runs of an earlier attempt, owing them any score they lack."""
+        """Take over the stored runs that succeeded. Any score that they lack is left pending."""
         has_content = self._runtime.settings.capture_content
         specs = self.experiment.metrics
         self._added_later = [spec for spec in specs if spec.name not in self.scoring.specs]
         for run in self._runtime.store.get_runs(self.experiment.id, stages=True):
-            owed = [scorer for scorer in self.scoring.slow if self._is_unscored(run, scorer)]
-            if run.error is None and (has_content or not owed):
-                entry = Entry(self.items[run.item_id], run, run.output, owed, None, has_content)
-                self.entries[run.item_id, run.repeat] = entry
+            pending = [scorer for scorer in self.scoring.slow if self._is_unscored(run, scorer)]
+            if run.error is None and (has_content or not pending):
+                live = LiveRun(self.experiment.id, self.items[run.item_id], run, run.output)
+                live.pending_scorers, live.has_content = pending, has_content
+                self.runs[live.key] = live
                 self._watch(run)
             run.stages = []
-        self._settle_facts(self._seen_in_entries())
+        self._settle_facts(self._was_retrieval_seen())
 
-    def _seen_in_entries(self) -> bool | None:
-        runs = [entry.run for entry in self.entries.values()]
+    def _was_retrieval_seen(self) -> bool | None:
+        runs = [live.run for live in self.runs.values()]
         if any(run.documents is not None for run in runs):
             return True
         return False if any(run.error is None for run in runs) else None
 
     def _forget_replaced_runs(self) -> None:
-        """A run that was made again no longer has a say in the id field."""
-        self.recorder.flush()
+        """Choose the id field again, from only the latest run of each item and repeat."""
+        self.writer.flush()
         self.ids = self._new_id_field()
         for run in self._runtime.store.get_runs(self.experiment.id, stages=True):
             self._watch(run)
         with self._lock:
-            self._settle_facts(self._seen_in_entries())
+            self._settle_facts(self._was_retrieval_seen())
 
-    def jobs(self, repeats: int, *, missing_only: bool) -> list[Job]:
+    def planned_runs(self, repeats: int, *, missing_only: bool) -> list[LiveRun]:
+        """The runs to make, in dataset order."""
         return [
-            (item, repeat)
+            LiveRun(self.experiment.id, item, Run(item.id, repeat))
             for item in self.items.values()
             for repeat in range(repeats)
-            if not missing_only or (item.id, repeat) not in self.entries
+            if not missing_only or (item.id, repeat) not in self.runs
         ]
 
     def complete(self) -> None:
         """Finish all scoring."""
         if self._replaced:
             self._forget_replaced_runs()
-        ran = {item_id for item_id, _ in self.entries}
+        ran = {item_id for item_id, _ in self.runs}
         for item_id in self.items.keys() - ran:
-            self.accept(Attempt(Run(item_id, error=NEVER_RAN, ran=False), None))
+            run = Run(item_id, error=NEVER_RAN, ran=False)
+            self.accept(LiveRun(self.experiment.id, self.items[item_id], run))
         self.scoring.drain()
-        for entry in self.entries.values():
-            if entry.owed:
-                deliver = partial(self._deliver, entry, None)
-                self.scoring.submit(self._case(entry), entry.owed, deliver)
-                entry.owed = ()
+        for live in self.runs.values():
+            if live.pending_scorers:
+                deliver = partial(self._deliver, live, None)
+                self.scoring.submit(self._case(live), live.pending_scorers, deliver)
+                live.pending_scorers = ()
         self.scoring.drain()
         if len(self.scoring.specs) > len(self.scoring.scorers):
-            for entry in self.entries.values():
-                self._deliver(entry, None, self.scoring.spread(entry.run.scores))
+            for live in self.runs.values():
+                self._deliver(live, None, self.scoring.spread(live.run.scores))
         specs = {spec.name: spec for spec in (*self.scoring.final_specs(), *self._added_later)}
         self.experiment.metrics = list(specs.values())
-        for entry in self.entries.values() if self._added_later else ():
-            if unscored := specs.keys() - entry.run.scores.keys():
-                self._deliver(entry, None, dict.fromkeys(unscored, _NOT_RESCORED))
+        for live in self.runs.values() if self._added_later else ():
+            if unscored := specs.keys() - live.run.scores.keys():
+                self._deliver(live, None, dict.fromkeys(unscored, _NOT_RESCORED))
 
     def facts(self) -> dict[str, Any]:
         """What scoring found out about the experiment as a whole, as changes to it."""
-        experiment, judge = self.experiment, self._judge
-        runs = ((entry.item, entry.run) for entry in self.entries.values())
+        experiment, judge = self.experiment, self._plan.judge
+        runs = ((live.item, live.run) for live in self.runs.values())
         notes = retrieval_notes(experiment, self.items.values(), runs, self.ids)
         notes["judge stopped"] = judge.stopped if judge else None
         if self._run_note:
             notes["target"] = self._run_note
-        usage = judge.usage() if judge else None
+        usage = judge.usage() - self._usage_at_start if judge else None
         if self._earlier_usage is not None:
             usage = self._earlier_usage + usage
         return {"notes": notes, "metrics": experiment.metrics, "judge_usage": usage}
@@ -183,9 +177,8 @@ class Ledger:
     def close(self) -> None:
         if not self.scoring.closed:
             self.scoring.close()
-            if self._judge is not None:
-                self._judge.cancel()
-                self._judge.close()
+            if not self._plan.is_shared:
+                self._plan.close()
 
     def views(self, links: Links) -> list[ItemRun]:
         experiment = self.experiment
@@ -195,9 +188,9 @@ class Ledger:
             if e.run.ran
         ]
 
-    def ordered(self) -> list[Entry]:
+    def ordered(self) -> list[LiveRun]:
         position = {item_id: index for index, item_id in enumerate(self.items)}
-        return sorted(self.entries.values(), key=lambda e: (position[e.run.item_id], e.run.repeat))
+        return sorted(self.runs.values(), key=lambda e: (position[e.run.item_id], e.run.repeat))
 
     def _is_unscored(self, run: Run, scorer: Scorer) -> bool:
         score = run.scores.get(scorer.spec.name)
@@ -223,59 +216,61 @@ class Ledger:
         if facts == before:
             return
         experiment.id_field, experiment.id_conflict, experiment.retrieval_seen = facts
-        self.recorder.update(dict(zip(_FACTS, facts, strict=True)))
-        for entry in self.entries.values():
-            shown = entry.run.documents is not None and entry.run.error is None
+        self.writer.update(dict(zip(_FACTS, facts, strict=True)))
+        for live in self.runs.values():
+            shown = live.run.documents is not None and live.run.error is None
             if facts[:2] != before[:2] or not shown:
-                self._score_again(entry)
+                self._score_again(live)
 
-    def _score_again(self, entry: Entry) -> None:
+    def _score_again(self, live: LiveRun) -> None:
         scorers = [scorer for scorer in self.scoring.scorers if scorer.reads_documents]
-        if not entry.has_content:
-            by_id = bool(gold_grades(entry.item))
+        if not live.has_content:
+            by_id = bool(gold_grades(live.item))
             scorers = [s for s in scorers if by_id and s.spec.aspect == "retrieval"]
             scorers = [s for s in scorers if s.pace == "instant"]
-        if self._score_now(entry, [scorer for scorer in scorers if scorer.pace == "instant"]):
-            due = {scorer.spec.name for scorer in (*scorers, *entry.owed)}
-            entry.owed = [scorer for scorer in self.scoring.slow if scorer.spec.name in due]
+        if self._score_now(live, [scorer for scorer in scorers if scorer.pace == "instant"]):
+            due = {scorer.spec.name for scorer in (*scorers, *live.pending_scorers)}
+            live.pending_scorers = [
+                scorer for scorer in self.scoring.slow if scorer.spec.name in due
+            ]
             # Should the process stop first, these must not pass for scores.
-            self._merge(entry, dict.fromkeys((s.spec.name for s in entry.owed), _OUTDATED))
-        self.recorder.rescore(entry.run)
+            self._merge(live, dict.fromkeys((s.spec.name for s in live.pending_scorers), _OUTDATED))
+        self.writer.rescore(live.run)
 
-    def _score_now(self, entry: Entry, scorers: Sequence[Scorer]) -> Case | None:
-        """Returns the run as scorers see it, unless it failed."""
-        if entry.run.error is not None:
-            self._merge(entry, self.scoring.of_failure(entry.item, self.experiment))
+    def _score_now(self, live: LiveRun, scorers: Sequence[Scorer]) -> Case | None:
+        """Score a run at once, and return it as scorers see it, unless it failed."""
+        if live.run.error is not None:
+            self._merge(live, self.scoring.of_failure(live.item, self.experiment))
             return None
-        case = self._case(entry)
-        self._merge(entry, self.scoring.now(case, scorers))
+        case = self._case(live)
+        self._merge(live, self.scoring.now(case, scorers))
         return case
 
-    def _case(self, entry: Entry) -> Case:
-        spans = partial(self._spans, entry.run)
-        return case_of(entry.item, entry.run, entry.output, self.experiment, spans)
+    def _case(self, live: LiveRun) -> Case:
+        spans = partial(self._spans, live.run)
+        return case_of(live.item, live.run, live.output, self.experiment, spans)
 
     def _spans(self, run: Run) -> list[Span]:
-        self.recorder.flush()
+        self.writer.flush()
         traces = self._runtime.store.get_traces([run.trace_id] if run.trace_id else [])
         return [span for trace in traces for span in trace.spans]
 
-    def _deliver(self, entry: Entry, on_scored: Callable[[], None] | None, scores: Scores) -> None:
+    def _deliver(self, live: LiveRun, on_scored: Callable[[], None] | None, scores: Scores) -> None:
         with self._lock:
-            if self.entries.get((entry.run.item_id, entry.run.repeat)) is entry:
-                self._merge(entry, scores)
-                self.recorder.rescore(entry.run)
+            if self.runs.get(live.key) is live:
+                self._merge(live, scores)
+                self.writer.rescore(live.run)
         if on_scored is not None:
             on_scored()
 
-    def _merge(self, entry: Entry, scores: Scores) -> None:
-        run = entry.run
-        run.scores = run.scores | scores  # a new dict: the recorder may be reading the old one
+    def _merge(self, live: LiveRun, scores: Scores) -> None:
+        run = live.run
+        run.scores = run.scores | scores  # a new dict: the writer may be reading the old one
         if run.error is None and len(run.scores) < len(self.scoring.scorers):
             return  # no diagnosis until every score is in
-        if entry.has_content or gold_grades(entry.item):
+        if live.has_content or gold_grades(live.item):
             id_field = matchable_field(self.experiment, run)
-            run.diagnosis, run.dropped_by = diagnose(entry.item, run, self.scoring.specs, id_field)
+            run.diagnosis, run.dropped_by = diagnose(live.item, run, self.scoring.specs, id_field)
 
 
 def matchable_field(experiment: ExperimentResponse, run: Run) -> str | None:

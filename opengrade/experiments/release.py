@@ -1,17 +1,19 @@
 """The steps of a release pipeline around a run: what can be refused first, and the gate after."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from typing import Any
 
 from opengrade.analysis.gate.fit import check_fit, flagged, why_none_flagged
 from opengrade.analysis.gate.policy import Policy, PolicyError
 from opengrade.client.test_sets import TestSet
+from opengrade.experiments.options import RunOptions
+from opengrade.experiments.planning import plan_scoring
 from opengrade.metrics.plan import Metric
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.results.lookup import ExperimentNotFound, find_experiment
 from opengrade.runtime.instance import Runtime
-from opengrade.scoring.metrics_sets import get_set, make_plan
-from opengrade.scoring.session import open_session_judge
+from opengrade.scoring.metrics_sets import get_set
 
 
 def check_before_running(
@@ -22,15 +24,9 @@ def check_before_running(
     retrieval_k: int | None,
 ) -> None:
     """Refuse a policy that could not pass, before a run is paid for."""
-    judge, items = open_session_judge(runtime), test_set.items
-    try:
-        columns = test_set.dataset.columns
-        plan = make_plan(
-            runtime, metrics, None, judge, items, retrieval_k=retrieval_k, columns=columns
-        )
-    finally:
-        if judge is not None:
-            judge.close()
+    options, items = RunOptions(metrics=metrics, retrieval_k=retrieval_k), test_set.items
+    with closing(plan_scoring(runtime, test_set, options)) as planned:
+        plan = planned.metrics
     # Metrics in Opik's style name their scores only as they return them.
     more_to_come = any(hasattr(local.fn, "score") for local in plan.local)
     check_fit(policy, [scorer.spec for scorer in plan.scorers], items, more_to_come=more_to_come)

@@ -4,23 +4,23 @@ import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
+from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
 from opengrade.apps.targets import check_sweep_function
 from opengrade.client import Client
-from opengrade.client.test_sets import DatasetLike, read_test_set
+from opengrade.client.test_sets import DatasetLike, TestSet, read_test_set
 from opengrade.concurrency.loops import awaitable_twin
-from opengrade.experiments.evaluate import Pacing, run
-from opengrade.experiments.options import check_count
-from opengrade.experiments.start import (
-    Baseline,
-    DocId,
-    Request,
-    check_resumable,
+from opengrade.experiments.experiment import checked_target, open_experiment
+from opengrade.experiments.options import Baseline, DocId, RunOptions, check_count
+from opengrade.experiments.planning import (
+    ExperimentPlan,
     default_name,
-    prepare,
+    describe_experiment,
+    plan_experiment,
 )
+from opengrade.experiments.resume import find_earlier
 from opengrade.metrics.plan import Metric
 from opengrade.models.errors import OpengradeConnectionError
 from opengrade.models.secrets import describe_error
@@ -66,45 +66,51 @@ def sweep(
     if (task is None) == (retriever is None):
         raise ValueError("Pass either task= (a whole app) or retriever= (retrieval only).")
     check_count("k", k)
+    options = RunOptions.from_arguments(locals(), retrieval_k=None if task else k)
     function, configurations = task or retriever, _configurations(grid, variants)
     check_sweep_function(function)
-    request = Request(name, metrics, params, baseline, version, git, repeats, group_by)
-    request = replace(request, retrieval_k=None if task else k, doc_id=doc_id, resume=resume)
-    pacing = Pacing(max_concurrency, raise_on_error, timeout, item_timeout, executor)
     if executor is not None:
-        from opengrade.experiments.cluster import check_executor
+        from opengrade.experiments.cluster import check_sendable
 
-        check_executor(executor, function, configurations, params, doc_id)
+        check_sendable(options, function, configurations, params)
     runtime = runtime_for(og, client, project)
     test_set = read_test_set(runtime, dataset, task_type)
-    setup, request.baseline = prepare(runtime, test_set, request)
-    if setup.judge is not None:
-        setup.judge.close()
-    name = name or default_name("sweep")
-    runs = _runs(configurations)
-    merged = [{**(params or {}), **one.params} for one in runs]
-    requests = [
-        replace(request, name=f"{name} [{one.label}]", params=given | {"sweep": name})
-        for one, given in zip(runs, merged, strict=True)
-    ]
-    for its_request in requests if resume else ():
-        check_resumable(runtime, test_set, its_request, setup)
-    for one, given, its_request in zip(runs, merged, requests, strict=True):
-        try:
-            one.result = run(runtime, test_set, function, its_request, pacing, given)
-        except Exception as error:
-            if raise_on_error or isinstance(error, OpengradeConnectionError):
-                raise
-            one.error = describe_error(error)
-        else:
-            if len(one.result.errors) == len(one.result.items):
-                one.error = one.result.errors[0].error
+    name, runs = name or default_name("sweep"), _labelled_runs(configurations)
+    with closing(plan_experiment(runtime, test_set, options)) as plan:
+        plan.is_shared = True
+        configured = [_Configuration(one, name, options) for one in runs]
+        for configuration in configured if resume else ():
+            find_earlier(runtime, describe_experiment(plan, test_set, configuration.options))
+        for configuration in configured:
+            configuration.run(plan, test_set, function)
     results = [one.result.experiment for one in runs if one.result]
     names = list(dict.fromkeys(spec.name for found in results for spec in found.metrics))
     return SweepResult(name, runs, Links(runtime.settings, runtime.project.id).sweep(name), names)
 
 
 asweep = awaitable_twin(sweep)
+
+
+class _Configuration:
+    """One experiment of a sweep. Running it fills in its `SweepRun`."""
+
+    def __init__(self, outcome: SweepRun, sweep_name: str, options: RunOptions) -> None:
+        self.outcome, self.params = outcome, {**(options.params or {}), **outcome.params}
+        name, stored = f"{sweep_name} [{outcome.label}]", self.params | {"sweep": sweep_name}
+        self.options = replace(options, name=name, params=stored)
+
+    def run(self, plan: ExperimentPlan, test_set: TestSet, function: Any) -> None:
+        try:
+            target = checked_target(function, test_set.items, self.options, self.params)
+            experiment = open_experiment(plan, test_set, self.options)
+            result = self.outcome.result = experiment.run_to_end(target, function, self.params)
+        except Exception as error:
+            if self.options.raise_on_error or isinstance(error, OpengradeConnectionError):
+                raise
+            self.outcome.error = describe_error(error)
+        else:
+            if len(result.errors) == len(result.items):
+                self.outcome.error = result.errors[0].error
 
 
 def _configurations(
@@ -126,8 +132,8 @@ def _configurations(
     return [dict(variant) for variant in configurations]
 
 
-def _runs(configurations: list[dict[str, Any]]) -> list[SweepRun]:
-    """With distinct labels, since resuming finds each configuration by its name."""
+def _labelled_runs(configurations: list[dict[str, Any]]) -> list[SweepRun]:
+    """Give each configuration a label of its own, since resuming finds it by its name."""
     seen: Counter[str] = Counter()
     runs = [SweepRun(configuration) for configuration in configurations]
     for one in runs:

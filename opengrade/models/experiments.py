@@ -31,6 +31,19 @@ class JudgeUsage(Response):
             totals[name] = None if None in counts else sum(counts)
         return JudgeUsage(**totals)
 
+    def __sub__(self, earlier: "JudgeUsage | None") -> "JudgeUsage":
+        """What one judge has used since an earlier reading."""
+        if earlier is None:
+            return self
+        if self.calls == earlier.calls:
+            cached = self.cached - earlier.cached
+            return JudgeUsage(cached=cached, prompt_tokens=0, completion_tokens=0, cost_usd=0.0)
+        since: dict[str, Any] = {}
+        for name in JudgeUsage.model_fields:
+            total, before = getattr(self, name), getattr(earlier, name)
+            since[name] = None if total is None or before is None else total - before
+        return JudgeUsage(**since)
+
 
 class ExperimentResponse(Response):
     """An experiment without its runs. It is `completed` once it ran to its end, errors or not."""

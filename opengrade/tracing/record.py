@@ -121,6 +121,8 @@ class RunRecord:
     """From `set_retrieval_documents`; like the next two, it wins over anything captured."""
     search_query: str | None = None
     output: Any = UNSET
+    clock_start = 0.0
+    """When an item's latency and time limit began to count, by `time.perf_counter`."""
     time_limit: float | None = None
     """The seconds after which the run fails, if there is an `item_timeout`."""
     wording: Callable[[], Collection[str]] | None = None

@@ -7,8 +7,8 @@ from contextlib import ExitStack
 import pytest
 
 from opengrade import Opengrade, OpengradeConnectionError
-from opengrade.experiments.recorder import Recorder
-from opengrade.experiments.trial import Attempt
+from opengrade.experiments.live_run import LiveRun
+from opengrade.experiments.writer import RunWriter
 from opengrade.models.documents import Document, Stage
 from opengrade.models.runs import Run
 from opengrade.server import create_app
@@ -111,17 +111,17 @@ def test_resume_finds_the_runs_that_finished_while_the_server_was_down(tmp_path,
 def test_a_write_that_fails_halfway_costs_no_run_its_stages(og, monkeypatch):
     store, stages = og.runtime.store, [Stage("bm25", "RETRIEVER", [Document("d1", "text")])]
     experiment_id = add_experiment(store, og.get_project()).id
-    recorder = Recorder(og.runtime, experiment_id, tuple)
+    writer = RunWriter(og.runtime, experiment_id, tuple)
 
     def fail(*arguments):
         raise OpengradeConnectionError("away")
 
     with monkeypatch.context() as patch:
         patch.setattr(store, "update_experiment", fail)
-        recorder.update({"status": "failed"})
-        recorder.add(Attempt(Run("a", stages=stages), None))
+        writer.update({"status": "failed"})
+        writer.add(LiveRun(experiment_id, None, Run("a", stages=stages)))
         with pytest.raises(OpengradeConnectionError):
-            recorder.flush()
-    recorder.flush()
+            writer.flush()
+    writer.flush()
     assert store.get_runs(experiment_id, stages=True) == [Run("a", stages=stages)]
     assert store.get_experiment(experiment_id).status == "failed"

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Collection
 from typing import Any
 
-from opengrade.experiments.trial import Attempt
+from opengrade.experiments.live_run import LiveRun
 from opengrade.models.errors import OpengradeConnectionError
 from opengrade.models.privacy import hide_run, hide_scores
 from opengrade.models.runs import Run, RunScores
@@ -17,14 +17,17 @@ _INTERVAL_SECONDS = 0.2
 _BATCH = 2048
 
 
-class Recorder:
-    """A batch that fails stays pending; the caller gets the error when it next has to write."""
+class RunWriter:
+    """Collects what changed, and writes it on a timer.
+
+    A batch that fails stays pending, and the caller gets the error when it next has to write.
+    """
 
     def __init__(
         self, runtime: Runtime, experiment_id: str, id_fields: Callable[[], Collection[str]]
     ) -> None:
         self._runtime, self._experiment_id, self._id_fields = runtime, experiment_id, id_fields
-        self._attempts: dict[tuple[str, int], Attempt] = {}
+        self._new: dict[tuple[str, int], LiveRun] = {}
         self._rescored: dict[tuple[str, int], Run] = {}
         self._changes: dict[str, Any] = {}
         self._lock, self._writing = threading.Lock(), threading.Lock()
@@ -32,23 +35,24 @@ class Recorder:
         self._oldest = 0.0
         self._confirming = threading.Event()
 
-    def add(self, attempt: Attempt) -> None:
-        key = attempt.run.item_id, attempt.run.repeat
+    def add(self, live: LiveRun) -> None:
+        """Queue a finished run, with its trace."""
+        key = live.key
         with self._lock:
-            self._attempts[key] = attempt
+            self._new[key] = live
             self._rescored.pop(key, None)
             self._set_timer()
 
     def rescore(self, run: Run) -> None:
-        """The run's scores or diagnosis changed."""
+        """Queue a run whose scores or diagnosis changed."""
         key = run.item_id, run.repeat
         with self._lock:
-            if key not in self._attempts:
+            if key not in self._new:
                 self._rescored[key] = run
                 self._set_timer()
 
     def update(self, changes: dict[str, Any]) -> None:
-        """Fields of the experiment, written with the next batch."""
+        """Queue changes to the experiment's own fields."""
         with self._lock:
             self._changes |= changes
             self._set_timer()
@@ -56,7 +60,7 @@ class Recorder:
     def is_behind(self) -> bool:
         """Whether the caller should `flush`, which also bounds memory."""
         waited = time.monotonic() - self._oldest if self._oldest else 0.0
-        return waited > 3 * _INTERVAL_SECONDS or len(self._attempts) >= _BATCH
+        return waited > 3 * _INTERVAL_SECONDS or len(self._new) >= _BATCH
 
     def confirm(self, patience: float, pause: float) -> None:
         """Write all that is pending, trying an unreachable store for up to `patience` seconds."""
@@ -73,21 +77,21 @@ class Recorder:
     def flush(self) -> None:
         with self._writing:
             with self._lock:
-                attempts, rescored, changes = self._attempts, self._rescored, self._changes
-                self._attempts, self._rescored, self._changes = {}, {}, {}
+                new, rescored, changes = self._new, self._rescored, self._changes
+                self._new, self._rescored, self._changes = {}, {}, {}
                 oldest, self._oldest = self._oldest, 0.0
                 if self._timer is not None:
                     self._timer.cancel()
                 self._timer = None
             token = caller_retries.set(self._confirming)
             try:
-                self._write_runs(list(attempts.values()))
-                attempts = {}  # their stages are let go, so a second write would erase them
+                self._write_runs(list(new.values()))
+                new = {}  # their stages are let go, so a second write would erase them
                 self._write_changes(list(rescored.values()), changes)
             except BaseException:
                 with self._lock:
-                    self._attempts = attempts | self._attempts
-                    stale = self._attempts.keys()
+                    self._new = new | self._new
+                    stale = self._new.keys()
                     pending = (rescored | self._rescored).items()
                     self._rescored = {key: run for key, run in pending if key not in stale}
                     self._changes, self._oldest = changes | self._changes, oldest
@@ -107,10 +111,10 @@ class Recorder:
         with contextlib.suppress(Exception):  # still pending: the caller's next flush will raise
             self.flush()
 
-    def _write_runs(self, attempts: list[Attempt]) -> None:
+    def _write_runs(self, new: list[LiveRun]) -> None:
         store, private = self._runtime.store, not self._runtime.settings.capture_content
-        if attempts:
-            runs = [attempt.run for attempt in attempts]
+        if new:
+            runs = [live.run for live in new]
             fields = self._id_fields()
             stored = [hide_run(run, fields) for run in runs] if private else runs
             try:
@@ -118,9 +122,9 @@ class Recorder:
             except BaseException:
                 # With a server down, each write that fails is kept on disk for later.
                 with contextlib.suppress(Exception):
-                    self._write_spans(attempts)
+                    self._write_spans(new)
                 raise
-            self._write_spans(attempts)
+            self._write_spans(new)
             for run in runs:
                 run.stages = []
 
@@ -141,17 +145,15 @@ class Recorder:
         if changes:
             store.update_experiment(self._experiment_id, changes)
 
-    def _write_spans(self, attempts: list[Attempt]) -> None:
+    def _write_spans(self, new: list[LiveRun]) -> None:
         runtime, tracer = self._runtime, self._runtime.tracer
         spans = [
             span
-            for attempt in attempts
-            for span in (tracer.spans_of(attempt.record) if attempt.record else attempt.spans)
+            for live in new
+            for span in (tracer.spans_of(live.record) if live.record else live.spans)
         ]
         if spans:
             runtime.store.write_spans(runtime.project.id, spans)
             tracer.export(spans)
-        for attempt in attempts:
-            if attempt.record is not None:
-                attempt.record.release()
-                attempt.record = None
+        for live in new:
+            live.release_trace()

@@ -1,0 +1,210 @@
+"""One run of one item, from when it is planned until its experiment ends."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from opengrade.evidence.observe import observe
+from opengrade.experiments.options import RunOptions
+from opengrade.metrics.scorer import Scorer
+from opengrade.models.answers import stored_output
+from opengrade.models.documents import Document, id_text, to_document
+from opengrade.models.items import DatasetItemResponse, private_copy
+from opengrade.models.plain import plain
+from opengrade.models.runs import ItemRun, Run
+from opengrade.models.secrets import describe_error
+from opengrade.models.traces import DATASET_ITEM_ID, EXPERIMENT_ID, REPEAT, Span
+from opengrade.results.views import DOC_ID_ERROR
+from opengrade.tracing.record import UNSET, RunRecord, Step, current_step, suppressed
+
+
+@dataclass(slots=True, eq=False)
+class LiveRun:
+    """A `Run` in the making, with what can't be stored: the app's own objects, and work to do.
+
+    A driver calls `begin`, `call` and `conclude`. The ledger then scores it and the writer stores
+    it.
+    """
+
+    experiment_id: str
+    item: DatasetItemResponse
+    run: Run
+    output: Any = None
+    """The object that the app returned, of which `run.output` is the stored form."""
+    exception: BaseException | None = None
+
+    _root: Step | None = None
+    """The first step of its trace, from `begin` until the trace is stored."""
+    _seconds: float | None = None
+    spans: Sequence[Span] = ()
+    """Its trace, if it ran in another process."""
+    final_step: str | None = None
+    """The name of the step that was given its final documents."""
+    note: str | None = None
+    """A sentence for the experiment's summary."""
+
+    pending_scorers: Sequence[Scorer] = ()
+    """Slow scorers that are to grade it when the experiment finishes."""
+    view: ItemRun | None = None
+    """What the user holds of it, after `with experiment.run(item)`."""
+    has_content: bool = True
+    """False if it was resumed from a store that keeps no text."""
+
+    @property
+    def key(self) -> tuple[str, int]:
+        return self.run.item_id, self.run.repeat
+
+    @property
+    def root(self) -> Step:
+        if self._root is None:
+            raise RuntimeError("This run has no trace in memory.")
+        return self._root
+
+    @property
+    def record(self) -> RunRecord | None:
+        """Its trace, while that is in memory."""
+        return None if self._root is None else self._root.record
+
+    @property
+    def interruption(self) -> BaseException | None:
+        """Ctrl-C, an exit and the like, which stop the experiment instead of failing the item."""
+        error = self.exception
+        if error is None or isinstance(error, Exception | asyncio.CancelledError):
+            return None
+        return error
+
+    def afresh(self) -> Self:
+        """The same item and repeat, not yet begun."""
+        return type(self)(self.experiment_id, self.item, Run(*self.key))
+
+    def begin(self, options: RunOptions) -> Step:
+        """Open its trace, and return the first step."""
+        record = RunRecord()
+        record.time_limit, record.clock_start = options.item_timeout, time.perf_counter()
+        self._root = root = Step(record, None, "CHAIN", f"opengrade.eval {options.name}")
+        root.input = self.item.input
+        root.attributes = {EXPERIMENT_ID: self.experiment_id, DATASET_ITEM_ID: self.item.id}
+        if self.run.repeat:
+            root.attributes[REPEAT] = self.run.repeat
+        self.run.trace_id = f"{record.trace_id:032x}"
+        return root
+
+    def call(self, task: Callable[[DatasetItemResponse], Any]) -> None:
+        """Run a blocking task. The context must be this run's own."""
+        try:
+            self.stop(task(self._enter()))
+        except BaseException as error:
+            self.stop(exception=error)
+
+    async def acall(self, task: Callable[[DatasetItemResponse], Any]) -> None:
+        """Run an async task. The context must be this run's own."""
+        try:
+            self.stop(await task(self._enter()))
+        except BaseException as error:
+            self.stop(exception=error)
+
+    def stop(self, returned: Any = None, exception: BaseException | None = None) -> None:
+        """Note how the task ended. Only the first call counts: a task may return late."""
+        if self._seconds is not None:
+            return
+        root = self.root
+        record = root.record
+        self._seconds = time.perf_counter() - record.clock_start
+        if record.time_limit is not None and self._seconds >= record.time_limit:
+            returned, exception = None, _timeout(record.time_limit)
+        self.output = record.output if returned is None else returned
+        self.exception = exception
+        root.end(None if exception is None else describe_error(exception))
+
+    def is_overdue(self, now: float) -> bool:
+        """Whether its `item_timeout` has passed at `now`, a reading of `perf_counter`."""
+        record = self.record
+        if record is None or record.time_limit is None:
+            return False
+        return now - record.clock_start >= record.time_limit
+
+    def time_out(self) -> None:
+        self.stop(exception=_timeout(self.root.record.time_limit or 0))
+
+    def take_log(self, view: ItemRun) -> None:
+        """Take the output and documents that `ItemRun.log` recorded. They win over capture."""
+        record = self.root.record
+        if view.has_output or view.output is not None:
+            record.output = view.output
+        if view.documents is not None:
+            record.documents = [to_document(document) for document in view.documents]
+
+    def conclude(self, options: RunOptions, logged: dict[str, Any] | None = None) -> Self:
+        """Fill in `run` from the trace of the stopped task. `logged` is added to its context."""
+        run, root = self.run, self.root
+        record = root.record
+        self._read_output(options.retrieval_only)
+        seen = observe(record)
+        run.latency_ms = max((self._seconds or 0.0) - record.unneeded_seconds, 0.0) * 1000
+        run.context["latency_ms"] = run.latency_ms
+        run.context.update(seen.context)
+        run.documents, run.documents_source, run.stages = seen.documents, seen.source, seen.stages
+        if seen.search_query is not None:
+            run.context["search_query"] = seen.search_query
+        if logged:
+            run.context |= plain(logged)
+            if type(run.context["latency_ms"]) in (int, float):
+                run.latency_ms = run.context["latency_ms"]
+        if options.retrieval_only:
+            root.documents = seen.documents
+        if run.documents is not None:
+            _detach_documents(run, options.doc_id if callable(options.doc_id) else None)
+        self.final_step, self.note = seen.final_step, record.note
+        return self
+
+    def release_trace(self) -> None:
+        """Free the trace now. Its steps and record form a cycle, which only a collection frees."""
+        if self._root is not None:
+            self._root.record.steps = []
+        self._root, self.spans = None, ()
+
+    def _enter(self) -> DatasetItemResponse:
+        root, item = self.root, private_copy(self.item)
+        current_step.set(root)
+        suppressed.set(False)
+        root.record.clock_start = time.perf_counter()
+        return item
+
+    def _read_output(self, retrieval_only: bool) -> None:
+        run, root = self.run, self.root
+        record = root.record
+        run.error = None if self.exception is None else root.error
+        run.has_output = self.output is not UNSET or (retrieval_only and self.exception is None)
+        if self.output is UNSET:
+            self.output = None
+        if not retrieval_only:
+            root.output = run.output = stored_output(self.output)
+        elif self.output is not None and record.documents is None and record.output is UNSET:
+            record.output = stored_output(self.output)  # An answer shows its documents.
+
+
+def _detach_documents(run: Run, doc_id: Callable[[Any], Any] | None) -> None:
+    """Apply `doc_id=` to the app's own objects, then keep only copies without them."""
+    run.documents = [_detached(document, doc_id, run.context) for document in run.documents or ()]
+    for stage in run.stages:
+        # An earlier list may hold another shape, which doc_id= was not written for.
+        stage.documents = [_detached(document, doc_id, {}) for document in stage.documents]
+
+
+def _detached(
+    document: Document, doc_id: Callable[[Any], Any] | None, context: dict[str, Any]
+) -> Document:
+    id_ = document.id
+    if doc_id is not None:
+        try:
+            id_ = id_text(doc_id(document._original))
+        except Exception as error:
+            id_ = None
+            context[DOC_ID_ERROR] = f"doc_id= raised {describe_error(error)}"
+    return Document(id_, document.text, document.score, document.metadata, document.source_id)
+
+
+def _timeout(limit: float) -> TimeoutError:
+    return TimeoutError(f"the task took more than item_timeout={limit:g} seconds")
