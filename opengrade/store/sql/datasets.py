@@ -12,16 +12,8 @@ from opengrade.models.items import DatasetItemResponse, DatasetResponse
 from opengrade.models.plain import digest, dumps
 from opengrade.store.codec import load_model
 from opengrade.store.sql import schema
-from opengrade.store.sql.queries import (
-    AnyRow,
-    Part,
-    check_page,
-    find,
-    insert_rows,
-    key_of,
-    latest,
-    rows_among,
-)
+from opengrade.store.sql.inserts import insert_rows
+from opengrade.store.sql.queries import AnyRow, Part, check_page, find, key_of, latest, rows_among
 from opengrade.store.sql.schema import datasets, experiments, projects, storable
 
 _ITEMS_PER_BATCH = 2048

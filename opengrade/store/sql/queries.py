@@ -1,8 +1,7 @@
 """Statements that the parts of the SQL store share."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
 from sqlalchemy import ColumnElement, Connection, Row, Select, Table, select
@@ -13,8 +12,6 @@ from opengrade.store.sql.database import Database
 Query: TypeAlias = "Select[*tuple[Any, ...]]"
 AnyRow: TypeAlias = "Row[*tuple[Any, ...]]"
 
-# Few sizes, so that the driver reuses its parsed statements.
-_ROWS_PER_STATEMENT = {"sqlite": (512, 64, 8, 1), "postgresql": (64, 8, 1)}
 _IDS_PER_QUERY = 5000
 _LONGEST_SEARCH = 1000
 
@@ -72,32 +69,3 @@ def rows_among(
     for start in range(0, len(distinct), _IDS_PER_QUERY):
         chunk = distinct[start : start + _IDS_PER_QUERY]
         yield from connection.execute(query.where(column.in_(chunk))).all()
-
-
-def insert_rows(
-    connection: Connection, table: Table, rows: Sequence[tuple[Any, ...]], on_conflict: str = ""
-) -> None:
-    """Insert values for every column but `key`, straight on the driver. Text must be `storable`.
-
-    Many rows share a statement. `executemany` would give up the GIL for each row, and then wait
-    out a whole time slice of any busy thread to get it back.
-    """
-    names = [column.name for column in table.columns if column.name != "key"]
-    mark = "?" if connection.dialect.name == "sqlite" else "%s"
-    values = f"({','.join([mark] * len(names))})"
-    done = 0
-    for size in _ROWS_PER_STATEMENT[connection.dialect.name]:
-        if len(rows) - done >= size:
-            head = f"INSERT INTO {table.name} ({','.join(names)})"
-            statement = f"{head} VALUES {','.join([values] * size)} {on_conflict}"
-            while len(rows) - done >= size:
-                chunk = tuple(chain.from_iterable(rows[done : done + size]))
-                connection.exec_driver_sql(statement, chunk)
-                done += size
-
-
-def replacing(table: Table, *unique: str) -> str:
-    """The `on_conflict` by which a row replaces the one that has the same `unique` columns."""
-    others = [column.name for column in table.columns if column.name not in unique]
-    changes = ",".join(f"{name}=excluded.{name}" for name in others)
-    return f"ON CONFLICT ({','.join(unique)}) DO UPDATE SET {changes}"

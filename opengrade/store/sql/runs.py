@@ -13,22 +13,11 @@ from opengrade.models.scores import MetricSpec
 from opengrade.store.codec import to_run, to_stages
 from opengrade.store.sql import schema
 from opengrade.store.sql.experiments import change_experiment, read_experiment
-from opengrade.store.sql.queries import (
-    AnyRow,
-    Part,
-    Query,
-    find,
-    insert_rows,
-    key_of,
-    page,
-    replacing,
-    rows_among,
-)
+from opengrade.store.sql.inserts import REPLACE, OnConflict, insert_rows
+from opengrade.store.sql.queries import AnyRow, Part, Query, find, key_of, page, rows_among
 from opengrade.store.sql.schema import experiments, labels, sheets, storable
 
-_RUN_KEY = ("experiment_key", "item_id", "repeat")
-_REPLACE = replacing(schema.runs, *_RUN_KEY)
-_REPLACE_BODY = f"ON CONFLICT ({','.join(_RUN_KEY)}) DO UPDATE SET body=excluded.body"
+_REPLACE_BODY = OnConflict(replace=("body",))
 _UPDATES_PER_BATCH = 2048
 
 
@@ -40,7 +29,7 @@ class Runs(Part):
             key = _touch(connection, experiment_id)
             # In key order, the rows touch each page of the index once.
             rows = [(key, *identity, *bodies) for identity, bodies in sorted(encoded.items())]
-            insert_rows(connection, schema.runs, rows, _REPLACE)
+            insert_rows(connection, schema.runs, rows, REPLACE)
 
     def write_scores(
         self, experiment_id: str, updates: Sequence[RunScores], metrics: Sequence[MetricSpec] = ()
@@ -81,7 +70,7 @@ class Runs(Part):
         with self.database.write(experiment_id) as connection:
             key, current = find(connection, experiments, experiment_id, "key", "revision")
             if revision in (None, current):
-                insert_rows(connection, sheets, [(key, sheet)], replacing(sheets, "experiment_key"))
+                insert_rows(connection, sheets, [(key, sheet)], REPLACE)
 
     def get_sheet(self, experiment_id: str) -> bytes | None:
         with self.database.read() as connection:

@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import Any
 
 import orjson
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, select, tuple_
 
 from opengrade.models.plain import dumps
 from opengrade.models.traces import (
@@ -20,27 +20,28 @@ from opengrade.models.traces import (
     TraceSummary,
 )
 from opengrade.store.sql import schema
-from opengrade.store.sql.queries import (
-    Part,
-    holds,
-    insert_rows,
-    key_of,
-    page,
-    replacing,
-    rows_among,
-)
+from opengrade.store.sql.inserts import KEEP, REPLACE, OnConflict, insert_rows
+from opengrade.store.sql.queries import Part, holds, key_of, page, rows_among
 from opengrade.store.sql.schema import bindings, projects, storable, trace_scores, traces
 
 _SHOWN = 200
 """How many characters of a root span's texts the list shows and searches."""
 
-# The root may come last, or never. Until then the span that began first stands for the trace.
-_KEEP_OUTERMOST = replacing(traces, "id", "project_key") + (
-    " WHERE (excluded.has_parent, excluded.start_ns, traces.end_ns)"
-    " <= (traces.has_parent, traces.start_ns, excluded.end_ns)"
-)
 _REPEAT = re.compile("[0-9]{1,9}").fullmatch
-_REPLACE_SCORE = replacing(trace_scores, "trace_id", "name", "user_id")
+
+
+def _is_outermost(new: Any) -> ColumnElement[bool]:
+    """Whether the span of a new row should stand for its trace in place of the stored one.
+
+    The root may come last, or never. Until then the span that began first stands for the trace.
+    """
+    old = traces.c
+    return tuple_(new.has_parent, new.start_ns, old.end_ns) <= tuple_(
+        old.has_parent, old.start_ns, new.end_ns
+    )
+
+
+_KEEP_OUTERMOST = OnConflict(unique=("id", "project_key"), only_if=_is_outermost)
 
 
 class Traces(Part):
@@ -55,7 +56,7 @@ class Traces(Part):
             key = key_of(connection, projects, project_id)
             insert_rows(connection, schema.spans, bodies)
             insert_rows(connection, traces, [(key, *line) for line in lines], _KEEP_OUTERMOST)
-            insert_rows(connection, bindings, bound, "ON CONFLICT DO NOTHING")
+            insert_rows(connection, bindings, bound, KEEP)
 
     def write_trace_scores(self, project_id: str, scores: Sequence[TraceScore]) -> None:
         bodies = {
@@ -65,7 +66,7 @@ class Traces(Part):
         with self.database.write(f"traces of {project_id}") as connection:
             key_of(connection, projects, project_id)
             rows = [(*identity, body) for identity, body in bodies.items()]
-            insert_rows(connection, trace_scores, rows, _REPLACE_SCORE)
+            insert_rows(connection, trace_scores, rows, REPLACE)
 
     def list_traces(
         self, project_id: str, search: str | None = None, offset: int = 0, limit: int | None = 100

@@ -5,7 +5,8 @@ import time
 from sqlalchemy import func, select
 
 from opengrade.models.errors import OpengradeAPIError
-from opengrade.store.sql.queries import Part, insert_rows, replacing
+from opengrade.store.sql.inserts import REPLACE, insert_rows
+from opengrade.store.sql.queries import Part
 from opengrade.store.sql.schema import storable, uploads
 
 _ABANDONED_AFTER_S = 24 * 3600
@@ -22,7 +23,7 @@ class Uploads(Part):
             abandoned = uploads.c.created_s < now - _ABANDONED_AFTER_S
             connection.execute(uploads.delete().where(abandoned))
             row = (storable(upload_id), part, now, body)
-            insert_rows(connection, uploads, [row], replacing(uploads, "id", "part"))
+            insert_rows(connection, uploads, [row], REPLACE)
 
     def read_upload(self, upload_id: str) -> bytes:
         query = select(uploads).where(uploads.c.id == upload_id).order_by(uploads.c.part)

@@ -1,0 +1,85 @@
+"""Writing many rows at once, as plain inserts or as upserts.
+
+SQLAlchemy writes each statement, once for each dialect. The rows then go straight to the driver,
+many to a statement. `executemany` would give up the GIL for each row, and then wait out a whole
+time slice of any busy thread to get it back.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from itertools import chain
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Table
+
+# Few sizes, so that the driver reuses its parsed statements.
+_ROWS_PER_STATEMENT = {"sqlite": (512, 64, 8, 1), "postgresql": (64, 8, 1)}
+_POSITIONAL_STYLE = {"sqlite": "qmark", "postgresql": "format"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class OnConflict:
+    """What becomes of a stored row when a new one has the same `unique` columns."""
+
+    unique: tuple[str, ...] | None = None
+    """By default, the primary key."""
+    replace: tuple[str, ...] | None = None
+    """The columns that take the new row's values. By default, all the others."""
+    only_if: Callable[[Any], ColumnElement[bool]] | None = None
+    """Given the new row's columns, the condition under which they are taken."""
+
+
+REPLACE = OnConflict()
+KEEP = OnConflict(replace=())
+
+
+def insert_rows(
+    connection: Connection,
+    table: Table,
+    rows: Sequence[tuple[Any, ...]],
+    on_conflict: OnConflict | None = None,
+) -> None:
+    """Insert rows that hold a value for every column but `key`. Text must be `storable`."""
+    done = 0
+    for size in _ROWS_PER_STATEMENT[connection.dialect.name]:
+        while len(rows) - done >= size:
+            statement = _for_rows(_statement(connection.dialect.name, table, on_conflict), size)
+            values = tuple(chain.from_iterable(rows[done : done + size]))
+            connection.exec_driver_sql(statement, values)
+            done += size
+
+
+@cache
+def _statement(dialect: str, table: Table, on_conflict: OnConflict | None) -> str:
+    """Return the SQL that inserts one row, with a positional parameter for each value."""
+    module = import_module(f"sqlalchemy.dialects.{dialect}")
+    insert = module.insert(table).inline()
+    if on_conflict is not None:
+        insert = _as_upsert(insert, on_conflict)
+    driver = module.dialect(paramstyle=_POSITIONAL_STYLE[dialect])
+    names = [column.name for column in table.columns if column.name != "key"]
+    return str(insert.compile(dialect=driver, column_keys=names))
+
+
+@cache
+def _for_rows(statement: str, n_rows: int) -> str:
+    """Repeat the row after VALUES. Compiling 512 rows would take 30 ms a table in each process."""
+    return re.sub(r"(?<=VALUES )\(.*?\)", lambda row: ",".join([row[0]] * n_rows), statement)
+
+
+def _as_upsert(insert: Any, on_conflict: OnConflict) -> Any:
+    unique = on_conflict.unique or insert.table.primary_key.columns.keys()
+    replaced = on_conflict.replace
+    if replaced is None:
+        replaced = tuple(column.name for column in insert.table.c if column.name not in unique)
+    if not replaced:
+        return insert.on_conflict_do_nothing(index_elements=unique)
+    new = insert.excluded
+    return insert.on_conflict_do_update(
+        index_elements=unique,
+        set_={name: new[name] for name in replaced},
+        where=on_conflict.only_if(new) if on_conflict.only_if else None,
+    )
