@@ -10,12 +10,12 @@ import sys
 from array import array
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from itertools import filterfalse
 from typing import Any, Self, get_args
 
-import orjson
+import msgpack
 
 from opengrade.analysis.causes import Cause, by_cause
 from opengrade.analysis.columns import NAN, Column, Layout, Numbers, build_column
@@ -23,7 +23,6 @@ from opengrade.analysis.groups import Groups, group_items
 from opengrade.analysis.texts import Texts
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.items import DatasetItemResponse, gold_fingerprint
-from opengrade.models.plain import dumps
 from opengrade.models.runs import Diagnosis, Run
 from opengrade.models.scores import MetricSpec
 
@@ -32,7 +31,7 @@ STAGES: tuple[Diagnosis | None, ...] = (*get_args(Diagnosis), None)
 _STAGE_CODES = {stage: code for code, stage in enumerate(STAGES)}
 _USAGE = ("latency_ms", "total_tokens", "cost_usd")
 _ANY_TEXT = "surrogatepass"
-_FORMAT = f"sheet 4 {sys.byteorder}\n".encode()
+_FORMAT = f"sheet 5 {sys.byteorder}\n".encode()
 
 
 @dataclass
@@ -87,52 +86,38 @@ class ScoreSheet:
         }
 
     def dump(self) -> bytes:
-        """One line of JSON, then the columns' bytes."""
-        ids, gold = (texts.joined.encode(errors=_ANY_TEXT) for texts in (self.ids, self.gold))
-        members = self.groups.members if self.groups else {}
-        header = {name: getattr(self, name) for name in _PLAIN_FIELDS} | {
-            "sizes": [len(self.ids), len(ids), len(gold)],
-            "columns": {
-                name: [column.mean, list(map(tuple, column.errors)), column.lacks, column.gaps]
-                for name, column in self.columns.items()
-            },
-            "usage": list(self.usage),
-            "errors": list(map(tuple, self.errors)),
-            "group_by": self.groups and self.groups.path,
-            "groups": [[value, len(positions)] for value, positions in members.items()],
+        """Return the sheet as MessagePack, after a line that names the version of its layout."""
+        stored = {
+            "ids": _pack_texts(self.ids),
+            "gold": _pack_texts(self.gold),
+            "columns": {name: _pack_column(column) for name, column in self.columns.items()},
+            "failed": self.failed,
+            "stages": self.stages,
+            "dropped_by": self.dropped_by,
+            "usage": self.usage,
+            "totals": self.totals,
+            "errors": self.errors,
+            "n_runs": self.n_runs,
+            "groups": self.groups and (self.groups.path, self.groups.members),
         }
-        parts: list[array[Any] | bytes] = [ids, self.ids.bounds, gold, self.gold.bounds]
-        parts += [*members.values(), self.failed, self.stages, *self.usage.values()]
-        for column in self.columns.values():
-            parts += [column.values, column.passes, column.states]
-        return b"".join([_FORMAT, dumps(header), b"\n", *parts])
+        packed: bytes = msgpack.packb(stored, default=_pack_other, unicode_errors=_ANY_TEXT)
+        return _FORMAT + packed
 
     @classmethod
     def load(cls, experiment: ExperimentResponse, data: bytes) -> Self | None:
-        """The sheet that `dump` wrote, or None if another version of this module wrote it."""
+        """Read what `dump` wrote. None if another version wrote it: the sheet must be rebuilt."""
         if not data.startswith(_FORMAT):
             return None
-        end = data.index(b"\n", len(_FORMAT))
-        header = orjson.loads(memoryview(data)[len(_FORMAT) : end])
-        n_items, *text_sizes = header["sizes"]
-        body = _Reader(memoryview(data)[end + 1 :], n_items)
-        ids, gold = map(body.texts, text_sizes)
-        members = {value: body.take("I", size) for value, size in header["groups"]}
-        return cls(
-            experiment,
-            ids,
-            gold,
-            failed=body.numbers(),
-            stages=body.codes(),
-            usage={name: body.numbers() for name in header["usage"]},
-            columns={name: body.column(*facts) for name, facts in header["columns"].items()},
-            errors=_causes(header["errors"]),
-            groups=Groups(header["group_by"], members) if header["group_by"] else None,
-            **{name: header[name] for name in _PLAIN_FIELDS},
+        packed = memoryview(data)[len(_FORMAT) :]
+        stored = msgpack.unpackb(packed, ext_hook=_unpack_array, unicode_errors=_ANY_TEXT)
+        stored.update(
+            ids=Texts(*stored["ids"]),
+            gold=Texts(*stored["gold"]),
+            columns={name: _unpack_column(column) for name, column in stored["columns"].items()},
+            errors=[Cause(*cause) for cause in stored["errors"]],
+            groups=stored["groups"] and Groups(*stored["groups"]),
         )
-
-
-_PLAIN_FIELDS = ("dropped_by", "totals", "n_runs")
+        return cls(experiment, **stored)
 
 
 def build_sheet(
@@ -198,32 +183,26 @@ def _of_successes(values: list[float], runs: Sequence[Run]) -> list[float]:
     return [value if run.error is None else NAN for value, run in zip(values, runs, strict=True)]
 
 
-def _causes(rows: list[list[Any]]) -> list[Cause]:
-    return [Cause(*row) for row in rows]
+def _pack_texts(texts: Texts) -> tuple[str, "array[int]"]:
+    return texts.joined, texts.bounds
 
 
-class _Reader:
-    def __init__(self, data: memoryview, n_items: int) -> None:
-        self._rest, self._n_items = data, n_items
+def _pack_column(column: Column) -> dict[str, Any]:
+    return {field.name: getattr(column, field.name) for field in fields(column)}
 
-    def column(self, mean: float | None, errors: Any, lacks: list[str], gaps: Any) -> Column:
-        arrays = self.numbers(), self.numbers(), self.codes()
-        return Column(*arrays, mean, _causes(errors), lacks, list(map(tuple, gaps)))
 
-    def codes(self) -> bytes:
-        return bytes(self._bytes(self._n_items))
+def _unpack_column(stored: dict[str, Any]) -> Column:
+    stored["errors"] = [Cause(*cause) for cause in stored["errors"]]
+    stored["gaps"] = [tuple(gap) for gap in stored["gaps"]]
+    return Column(**stored)
 
-    def numbers(self) -> Numbers:
-        return self.take("d", self._n_items)
 
-    def texts(self, size: int) -> Texts:
-        return Texts(str(self._bytes(size), errors=_ANY_TEXT), self.take("I", self._n_items + 1))
+def _pack_other(value: "array[Any] | int") -> Any:
+    """Convert what MessagePack has no type for: an array, or a total of more than 64 bits."""
+    if isinstance(value, array):
+        return msgpack.ExtType(ord(value.typecode), value.tobytes())
+    return float(value)
 
-    def take(self, typecode: str, count: int) -> "array[Any]":
-        taken = array(typecode)
-        taken.frombytes(self._bytes(taken.itemsize * count))
-        return taken
 
-    def _bytes(self, size: int) -> memoryview:
-        taken, self._rest = self._rest[:size], self._rest[size:]
-        return taken
+def _unpack_array(code: int, data: bytes) -> "array[Any]":
+    return array(chr(code), data)

@@ -150,3 +150,9 @@ def test_a_stored_sheet_keeps_ids_of_any_script_and_length(og):
     loaded = ScoreSheet.load(sheet.experiment, sheet.dump())
     assert list(loaded.ids) == [loaded.ids[at] for at in range(-5, 0)] == ids
     assert (loaded.ids.index("aa"), loaded.gold) == (4, sheet.gold)
+
+
+def test_a_stored_sheet_keeps_a_total_of_any_size(og):
+    runs = [Run("a", context={"total_tokens": 2**70})]
+    sheet = build_sheet(run(og, [1.0]).experiment, [DatasetItemResponse(id="a")], runs)
+    assert ScoreSheet.load(sheet.experiment, sheet.dump()).totals["total_tokens"] == 2**70

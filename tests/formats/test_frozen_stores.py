@@ -6,9 +6,11 @@ import orjson
 import pytest
 
 from opengrade import Opengrade
+from opengrade.analysis.sheet import ScoreSheet
 from opengrade.store import open_store
 from opengrade.store.sql.schema import REVISION
 from tests.formats.store.write import FOLDER, contents
+from tests.formats.write import evaluate
 
 FORMATS = sorted({REVISION, *(path.stem for path in FOLDER.glob("*.db"))})
 
@@ -40,3 +42,16 @@ def test_the_experiment_still_has_its_numbers(frozen):
     diagnoses = [run.diagnosis for run in result.items]
     assert diagnoses == ["ok", "bad_answer", "not_retrieved", "task_error"]
     assert "no such river" in result.summary()
+
+
+def test_a_sheet_cached_in_an_older_layout_is_rebuilt_from_the_runs(home):
+    home.mkdir()
+    shutil.copy(FOLDER / "0001.db", home / "opengrade.db")
+    og = Opengrade()
+    result = og.get_experiment("alias:production")
+    cached = og.runtime.store.get_sheet(result.experiment.id)
+    assert cached.startswith(b"sheet 4")
+    assert ScoreSheet.load(result.experiment, cached) is None
+    assert og.client.experiments.summary(result.experiment.id) == result.server_summary
+    comparison = evaluate(og, baseline="alias:production").comparison
+    assert {(row.n_paired, row.delta) for row in comparison.metrics} == {(4, 0)}
