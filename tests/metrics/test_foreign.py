@@ -1,4 +1,4 @@
-"""Real metric objects of five libraries. `.ci/foreign-metrics` installs them and runs these."""
+"""Real metric objects of five libraries. `make test-foreign` installs them and runs these."""
 
 import asyncio
 import inspect
