@@ -8,8 +8,8 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
+from opengrade.models.attributes import KIND
 from opengrade.models.traces import Span, Trace
-from opengrade.tracing.spans import KIND
 
 _LISTS = (
     "llm.input_messages",

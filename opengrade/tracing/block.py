@@ -5,6 +5,7 @@ from contextvars import ContextVar
 from typing import Any, Self
 
 from opengrade.models.secrets import describe_error
+from opengrade.tracing.by_hand import read_finished
 from opengrade.tracing.record import RunRecord, Step, current_step, discard
 from opengrade.tracing.setters import add_attributes, mark_error, never_raises, trace_id_of
 from opengrade.tracing.values import snapshot
@@ -26,10 +27,11 @@ def swap(scope: Scope) -> Scope:
 
 @never_raises
 def finish(step: Step, error: BaseException | None) -> None:
-    """A stream that its reader closed early has not failed."""
+    """End a step that was opened by hand. A stream that its reader closed has not failed."""
     try:
         if error is not None and not isinstance(error, GeneratorExit):
             step.error = describe_error(error)
+        read_finished(step)
     finally:
         step.end()
 

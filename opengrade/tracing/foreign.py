@@ -4,11 +4,13 @@ import sys
 from itertools import islice
 from typing import Any
 
+from opengrade.models.attributes import ALL_DOCUMENTS, DOCUMENTS, KIND, NO_DOCUMENTS
 from opengrade.tracing.record import Step
-from opengrade.tracing.spans import DOCUMENTS, KIND, attributes_of, error_text
+from opengrade.tracing.spans import attributes_of, error_text
 
 _DEFAULT_LIMIT = 128
 _LEFT_FOR_THE_APP = 16
+_OF_A_LIST = (DOCUMENTS, ALL_DOCUMENTS, NO_DOCUMENTS)
 
 
 def foreign_span() -> Any:
@@ -29,7 +31,7 @@ def write_step(span: Any, step: Step, content: bool) -> None:
     present = getattr(span, "_attributes", {})
     if step.documents is not None:
         # The API can't remove an attribute, and the tail of an earlier, longer list must go.
-        for name in [name for name in present if name.startswith(DOCUMENTS)]:
+        for name in [name for name in present if name.startswith(_OF_A_LIST)]:
             del present[name]
     limit = getattr(present, "maxlen", _DEFAULT_LIMIT)
     if limit is not None and (step.documents or step.input_documents or step.call):

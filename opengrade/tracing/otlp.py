@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from contextvars import ContextVar
 from urllib.parse import urlsplit
 
+from openinference.semconv.resource import ResourceAttributes
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
@@ -37,7 +38,7 @@ class OtlpSender:
             )
         self._endpoint = endpoint
         self._resource = Resource.create(
-            {"service.name": service_name, "openinference.project.name": project}
+            {"service.name": service_name, ResourceAttributes.PROJECT_NAME: project}
         )
         self._connect()
 

@@ -73,6 +73,10 @@ class Step:
     """Whether the framework or the user marks this step as one that writes the answer."""
     discarded: bool = False
     """Whether this step's answer was thrown away, or it only graded one."""
+    documents_declared_at: int | None = None
+    """When `set_retrieval_documents` was last called here, in nanoseconds."""
+    query_declared_at: int | None = None
+    """When `set_search_query` was."""
     given_documents: list[Document] | None = None
     """From `set_retrieval_documents`. The span shows these, whatever the step goes on to return."""
     mirror: Any = None
@@ -93,6 +97,17 @@ class Step:
     def child(self, kind: str, name: str) -> "Step":
         return Step(self.record, self, kind, name)
 
+    def declare_documents(self, documents: list[Document]) -> None:
+        """Record a list that the user named: a search's result inside one, else the run's."""
+        search: Step | None = self
+        while search is not None and search.kind not in ("RETRIEVER", "TOOL"):
+            search = search.parent
+        if search is None:
+            self.record.documents = documents
+        step = search if search is not None and search.end_ns is None else self
+        step.documents = step.given_documents = documents
+        step.documents_declared_at = time.time_ns()
+
     def ids(self) -> tuple[int, int]:
         """The trace id and span id under which the step will be found."""
         if self.record.mirror_of is None:
@@ -106,6 +121,8 @@ class Step:
             self.end_ns = time.time_ns()
             if error is not None:
                 self.error = error
+            if self.given_documents is not None:
+                self.documents = self.given_documents
             if self.record.sink is not None:
                 self.record.sink(self)
 

@@ -1,5 +1,6 @@
 """The functions that describe the current span. Outside a span they do nothing; none raises."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import wraps
@@ -7,6 +8,7 @@ from typing import Any, ParamSpec
 
 import orjson
 
+from opengrade.models.attributes import METADATA, SESSION_ID, TAGS, USER_ID
 from opengrade.models.documents import Document, to_document
 from opengrade.models.secrets import describe_error
 from opengrade.tracing.channel import log
@@ -19,7 +21,6 @@ from opengrade.tracing.record import (
     shared_attributes,
     suppressed,
 )
-from opengrade.tracing.spans import METADATA, SESSION_ID, TAGS, USER_ID
 from opengrade.tracing.tracer import Tracer
 from opengrade.tracing.values import safe_text, snapshot
 
@@ -65,8 +66,12 @@ class Setters:
     def set_retrieval_documents(self, documents: Iterable[object]) -> None:
         """Record the ranked documents that reach the answer step. The last call wins.
 
+        Inside a tool or a `RETRIEVER` span it records that search's result, and the answer prompt
+        decides which of them reached the answer.
+
         Each is a dict or an object with `id` and optionally `text`, `score` and `metadata`. One
-        without an id keeps its rank for metrics, and is left out of the span with a warning.
+        without an id keeps its rank for metrics, and is left out of the span's
+        `retrieval.documents` with a warning.
         """
         if isinstance(documents, str | Mapping):
             raise TypeError("Pass a list of documents, not a single one.")
@@ -74,13 +79,14 @@ class Setters:
         for step in self._current_steps():
             if ranked is None:
                 ranked = self._read_documents(documents)
-            step.documents = step.given_documents = step.record.documents = ranked
+            step.declare_documents(ranked)
 
     @never_raises
     def set_search_query(self, query: str) -> None:
         """Record the query that was really searched, such as a rewritten follow-up."""
         for step in self._current_steps():
             step.query = step.record.search_query = None if query is None else str(query)
+            step.query_declared_at = time.time_ns()
 
     @never_raises
     def set_input(self, value: Any) -> None:

@@ -4,37 +4,39 @@ The long lists come last, so that a destination with a limit on attributes loses
 """
 
 import time
+from functools import lru_cache
 from typing import Any
 
+from opengrade.models import attributes as names
 from opengrade.models.documents import Document
 from opengrade.models.privacy import hide_error
 from opengrade.models.secrets import HIDDEN, is_secret_name
-from opengrade.models.traces import DATASET_ITEM_ID, EXPERIMENT_ID, RETRIEVAL_QUERY, Span
+from opengrade.models.traces import Span
 from opengrade.tracing.record import UNSET, Message, ModelCall, Step
-from opengrade.tracing.values import CUT, numbers_of, safe_attribute, safe_json, safe_text
+from opengrade.tracing.values import (
+    CUT,
+    MAX_PROMPT_BYTES,
+    MAX_VALUE_BYTES,
+    numbers_of,
+    safe_attribute,
+    safe_json,
+    safe_text,
+)
 
-KIND = "openinference.span.kind"
-USER_ID = "user.id"
-SESSION_ID = "session.id"
-TAGS = "tag.tags"
-METADATA = "metadata"
-DOCUMENTS = "retrieval.documents"
 MAX_LIST_LENGTH = 1000
 
 _NUMBERS = frozenset({bool, int, float})
-_OWN_IDS = frozenset({EXPERIMENT_ID, DATASET_ITEM_ID})
+_OWN_IDS = frozenset({names.EXPERIMENT_ID, names.DATASET_ITEM_ID})
 _NOT_CONTENT = frozenset(
-    {KIND, USER_ID, SESSION_ID, TAGS, "tool.name", "llm.provider", "llm.model_name"}
-    | {"embedding.model_name", "reranker.model_name"}
+    {names.KIND, names.USER_ID, names.SESSION_ID, names.TAGS, names.TOOL_NAME, names.PROVIDER}
+    | {names.MODEL, names.EMBEDDING_MODEL, names.RERANKER_MODEL}
 )
-_TOKEN_COUNTS = {
-    "prompt_tokens": "llm.token_count.prompt",
-    "completion_tokens": "llm.token_count.completion",
-    "total_tokens": "llm.token_count.total",
-    "cache_read_tokens": "llm.token_count.prompt_details.cache_read",
-    "cache_write_tokens": "llm.token_count.prompt_details.cache_write",
-    "reasoning_tokens": "llm.token_count.completion_details.reasoning",
-}
+_DOCUMENT_FIELDS = (
+    names.DOCUMENT_ID,
+    names.DOCUMENT_SCORE,
+    names.DOCUMENT_CONTENT,
+    names.DOCUMENT_METADATA,
+)
 
 Attributes = dict[str, Any]
 
@@ -63,16 +65,17 @@ def error_text(error: str, content: bool) -> str:
 
 
 def attributes_of(step: Step, content: bool) -> Attributes:
-    attributes: Attributes = {KIND: step.kind}
+    attributes: Attributes = {names.KIND: step.kind}
     if step.inherited:
         _add_given(attributes, step.inherited, content)
     if step.attributes:
         _add_given(attributes, step.attributes, content)
+    _add_marks(attributes, step)
     if content:
         _add_texts(attributes, step)
     if step.call is not None:
         _add_call(attributes, step.call, content)
-    if step.documents or step.given_documents or step.input_documents:
+    if step.documents is not None or step.input_documents is not None:
         _add_rankings(attributes, step, content)
     return attributes
 
@@ -86,81 +89,111 @@ def _add_given(attributes: Attributes, given: Attributes, content: bool) -> None
             attributes[name] = HIDDEN if is_secret else safe_attribute(value)
 
 
+def _add_marks(attributes: Attributes, step: Step) -> None:
+    """Add what choosing a run's documents needs, and OpenInference has no attribute for."""
+    if step.answers:
+        attributes[names.ANSWERS] = True
+    if step.discarded:
+        attributes[names.DISCARDED] = True
+    if step.documents_declared_at is not None:
+        attributes[names.DOCUMENTS_DECLARED_AT] = step.documents_declared_at
+    if step.query_declared_at is not None:
+        attributes[names.QUERY_DECLARED_AT] = step.query_declared_at
+
+
 def _add_texts(attributes: Attributes, step: Step) -> None:
+    given = step.input
     if step.query is not None:
-        query = attributes[RETRIEVAL_QUERY] = safe_text(step.query)
+        query = attributes[names.RETRIEVAL_QUERY] = safe_text(step.query)
         if step.kind == "RERANKER":
-            attributes["reranker.query"] = query
-        if step.input is UNSET and step.kind in ("RETRIEVER", "RERANKER"):
-            _add_value(attributes, "input.value", "input.mime_type", query)
-    if step.input is not UNSET:
-        _add_value(attributes, "input.value", "input.mime_type", step.input)
+            attributes[names.RERANKER_QUERY] = query
+        if given is UNSET and step.kind in ("RETRIEVER", "RERANKER"):
+            given = query
+    if given is not UNSET:
+        limit = MAX_PROMPT_BYTES if step.kind == "LLM" else MAX_VALUE_BYTES
+        attributes[names.INPUT], attributes[names.INPUT_TYPE] = _typed(given, limit)
     if step.output is not UNSET:
-        _add_value(attributes, "output.value", "output.mime_type", step.output)
+        attributes[names.OUTPUT], attributes[names.OUTPUT_TYPE] = _typed(step.output)
 
 
-def _add_value(attributes: Attributes, name: str, type_name: str, value: Any) -> None:
+def _typed(value: Any, limit: int = MAX_VALUE_BYTES) -> tuple[str, str]:
+    """A value as text, and that text's media type."""
     if isinstance(value, str):
-        attributes[name], attributes[type_name] = safe_text(value), "text/plain"
-    else:
-        text = attributes[name] = safe_json(value)
-        attributes[type_name] = "text/plain" if text.endswith(CUT) else "application/json"
+        return safe_text(value, limit), names.TEXT
+    text = safe_json(value, limit)
+    return text, names.TEXT if text.endswith(CUT) else names.JSON
 
 
 def _add_call(attributes: Attributes, call: ModelCall, content: bool) -> None:
     if call.model:
-        attributes["llm.model_name"] = safe_attribute(call.model)
+        attributes[names.MODEL] = safe_attribute(call.model)
     if call.provider:
-        attributes["llm.provider"] = safe_attribute(call.provider)
-    for field, name in _TOKEN_COUNTS.items():
+        attributes[names.PROVIDER] = safe_attribute(call.provider)
+    for field, name in names.TOKEN_COUNTS.items():
         if (count := getattr(call, field)) is not None:
             attributes[name] = safe_attribute(count)
+    if call.cost_usd is not None:
+        attributes[names.COST] = call.cost_usd
+    if call.is_redacted or len(call.messages) > MAX_LIST_LENGTH:
+        attributes[names.REDACTED] = True
     if call.parameters:
         parameters = call.parameters if content else numbers_of(call.parameters)
-        attributes["llm.invocation_parameters"] = safe_json(parameters)
+        attributes[names.PARAMETERS] = safe_json(parameters)
     if call.reply is not None:
-        _add_message(attributes, "llm.output_messages.0.message.", call.reply, content)
+        _add_message(attributes, f"{names.OUTPUT_MESSAGES}.0.", call.reply, content)
     for index, message in enumerate(call.messages[:MAX_LIST_LENGTH]):
-        _add_message(attributes, f"llm.input_messages.{index}.message.", message, content)
+        _add_message(attributes, f"{names.INPUT_MESSAGES}.{index}.", message, content)
 
 
 def _add_message(attributes: Attributes, prefix: str, message: Message, content: bool) -> None:
-    attributes[prefix + "role"] = safe_text(message.role)
+    attributes[prefix + names.MESSAGE_ROLE] = safe_text(message.role)
     if content and message.content:
-        attributes[prefix + "content"] = safe_text(message.content)
+        attributes[prefix + names.MESSAGE_CONTENT] = safe_text(message.content, MAX_PROMPT_BYTES)
     for index, (name, arguments) in enumerate(message.tool_calls or ()):
-        function = f"{prefix}tool_calls.{index}.tool_call.function."
-        attributes[function + "name"] = safe_attribute(name)
+        call = f"{prefix}{names.TOOL_CALLS}.{index}."
+        attributes[call + names.TOOL_CALL_NAME] = safe_attribute(name)
         if content:
-            is_text = isinstance(arguments, str)
-            attributes[function + "arguments"] = (safe_text if is_text else safe_json)(arguments)
+            attributes[call + names.TOOL_CALL_ARGUMENTS] = _typed(arguments)[0]
 
 
 def _add_rankings(attributes: Attributes, step: Step, content: bool) -> None:
-    documents = step.documents or []
+    if step.documents == []:
+        attributes[names.NO_DOCUMENTS] = True
+    if step.input_documents == []:
+        attributes[names.NO_INPUT_DOCUMENTS] = True
+    is_reranker = step.kind == "RERANKER"
     if step.given_documents is not None:
         named = [document for document in step.given_documents if document.id is not None]
-        _add_documents(attributes, DOCUMENTS, named, content)
-    elif step.kind == "RERANKER":
-        _add_documents(attributes, "reranker.output_documents", documents, content)
-        _add_documents(attributes, "reranker.input_documents", step.input_documents or [], content)
-    else:
-        _add_documents(attributes, DOCUMENTS, documents, content)
+        _add_documents(attributes, names.DOCUMENTS, named, content)
+        if len(named) < len(step.given_documents):
+            _add_documents(attributes, names.ALL_DOCUMENTS, step.given_documents, content)
+    elif step.documents:
+        name = names.RERANKER_OUTPUT if is_reranker else names.DOCUMENTS
+        _add_documents(attributes, name, step.documents, content)
+    # An answer step's prompt shows what it was given, unless it stopped before its call.
+    if step.input_documents and (is_reranker or step.output is UNSET):
+        name = names.RERANKER_INPUT if is_reranker else names.INPUT_DOCUMENTS
+        _add_documents(attributes, name, step.input_documents, content)
 
 
 def _add_documents(
     attributes: Attributes, name: str, documents: list[Document], content: bool
 ) -> None:
     for index, document in enumerate(documents[:MAX_LIST_LENGTH]):
-        prefix = f"{name}.{index}.document."
+        id_name, score_name, content_name, metadata_name = _document_names(name, index)
         if document.id is not None:
-            attributes[prefix + "id"] = safe_text(document.id)
+            attributes[id_name] = safe_text(document.id)
         if document.score is not None:
-            attributes[prefix + "score"] = document.score
+            attributes[score_name] = document.score
         if content:
-            attributes[prefix + "content"] = safe_text(document.text)
+            attributes[content_name] = safe_text(document.text)
         if metadata := _metadata_of(document, content):
-            attributes[prefix + "metadata"] = safe_json(metadata)
+            attributes[metadata_name] = safe_json(metadata)
+
+
+@lru_cache(maxsize=1024)
+def _document_names(name: str, index: int) -> tuple[str, ...]:
+    return tuple(f"{name}.{index}.{field}" for field in _DOCUMENT_FIELDS)
 
 
 def _metadata_of(document: Document, content: bool) -> dict[str, Any]:

@@ -8,10 +8,12 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from opengrade.models.attributes import REDACTED
 from opengrade.models.signatures import read_signature
 from opengrade.tracing.block import Scope, finish, swap
 from opengrade.tracing.channel import log
 from opengrade.tracing.record import UNSET, current_step, discard
+from opengrade.tracing.setters import add_attributes
 from opengrade.tracing.values import snapshot
 
 MAX_CHUNKS = 50_000
@@ -57,6 +59,8 @@ class Call:
     def add_input(self, signature: inspect.Signature, args: Any, kwargs: Any) -> None:
         if self._capture.input and self._wanted:
             self._step.input = _or_withheld(_input, signature, self._capture.redact, args, kwargs)
+            if self._step.kind == "LLM" and (self._capture.redact or self._step.input is WITHHELD):
+                add_attributes(self._step, {REDACTED: True})
 
     def add_chunk(self, chunk: Any) -> None:
         if self._capture.output and self._wanted and len(self._chunks) < MAX_CHUNKS:

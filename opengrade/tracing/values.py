@@ -12,8 +12,10 @@ from opengrade.models.plain import plain
 from opengrade.models.secrets import json_may_hold_secret, scrub, scrub_text
 
 MAX_VALUE_BYTES = 32_768
+MAX_PROMPT_BYTES = 1_048_576
+"""A prompt is the evidence of which documents were used, so it gets more room."""
 CUT = "… [cut]"
-_SCRUBBED_CHARS = MAX_VALUE_BYTES + 1024  # so that a key that lies across the cut is recognised
+_OVERHANG = 1024  # so that a key that lies across the cut is recognised
 _ALWAYS_FITS = MAX_VALUE_BYTES // 4
 _SNAPSHOT_MEMBERS = 2048
 _SNAPSHOT_DEPTH = 4
@@ -46,24 +48,25 @@ def snapshot(value: Any, _room: int = _SNAPSHOT_MEMBERS, _depth: int = 0) -> Any
         return value
 
 
-def safe_text(text: str) -> str:
-    """`text` without credentials, as valid Unicode within the size limit."""
-    if len(text) > _SCRUBBED_CHARS:
-        return _cut(scrub_text(text[:_SCRUBBED_CHARS]).encode(errors="replace"))
+def safe_text(text: str, limit: int = MAX_VALUE_BYTES) -> str:
+    """`text` without credentials, as valid Unicode of at most `limit` bytes."""
+    if len(text) > limit + _OVERHANG:
+        return _cut(scrub_text(text[: limit + _OVERHANG]).encode(errors="replace"), limit)
     text = scrub_text(text)
-    return text if text.isascii() and len(text) <= MAX_VALUE_BYTES else _capped(text)
+    return text if text.isascii() and len(text) <= limit else _capped(text, limit)
 
 
-def safe_json(value: Any) -> str:
-    """`value` as JSON without credentials. Past the size limit it ends in `CUT`."""
+def safe_json(value: Any, limit: int = MAX_VALUE_BYTES) -> str:
+    """`value` as JSON without credentials. Past `limit` bytes it ends in `CUT`."""
     try:
         encoded = orjson.dumps(value, default=_simpler)
     except TypeError:
         encoded = orjson.dumps(plain(value))
-    text = encoded[:_SCRUBBED_CHARS].decode(errors="ignore")
+    text = encoded[: limit + _OVERHANG].decode(errors="ignore")
     if json_may_hold_secret(text):
-        text = orjson.dumps(scrub(orjson.loads(encoded)))[:_SCRUBBED_CHARS].decode(errors="ignore")
-    return text if len(text) <= _ALWAYS_FITS else _capped(text)
+        encoded = orjson.dumps(scrub(orjson.loads(encoded)))
+        text = encoded[: limit + _OVERHANG].decode(errors="ignore")
+    return text if len(encoded) <= limit else _cut(encoded, limit)
 
 
 def safe_attribute(value: Any) -> Any:
@@ -86,13 +89,13 @@ def numbers_of(values: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in values.items() if isinstance(value, int | float)}
 
 
-def _capped(text: str) -> str:
+def _capped(text: str, limit: int) -> str:
     encoded = text.encode(errors="replace")
-    return encoded.decode() if len(encoded) <= MAX_VALUE_BYTES else _cut(encoded)
+    return encoded.decode() if len(encoded) <= limit else _cut(encoded, limit)
 
 
-def _cut(encoded: bytes) -> str:
-    return encoded[: MAX_VALUE_BYTES - len(CUT.encode())].decode(errors="ignore") + CUT
+def _cut(encoded: bytes, limit: int) -> str:
+    return encoded[: limit - len(CUT.encode())].decode(errors="ignore") + CUT
 
 
 @lru_cache(maxsize=512)

@@ -1,11 +1,13 @@
 import asyncio
 import json
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import ANY
 
 import pytest
 
 import opengrade
 from opengrade import Opengrade
+from opengrade.tracing.reading import record_of
 from tests.tracing.support import KIND, by_name, stored_spans
 
 ROWS = [{"id": "q1", "input": "refunds?", "expected_doc_ids": ["a"]}]
@@ -41,6 +43,7 @@ def test_a_span_records_what_its_handle_and_the_setters_are_given(og):
         "shards": ["a", "b"],
         "filter": '{"lang":"de"}',
         "top_k": 3,
+        "opengrade.retrieval.query": "q",
         "user.id": "7",
         "session.id": "s1",
         "tag.tags": ["beta", "eu"],
@@ -153,7 +156,8 @@ def test_a_document_without_an_id_keeps_its_rank_and_is_skipped_in_the_span(og, 
     assert result.metrics["mrr"] == 0.5
     attributes = stored_spans(og)[0].attributes
     assert attributes["retrieval.documents.0.document.id"] == "a"
-    assert "nameless" not in str(attributes)
+    assert "retrieval.documents.1.document.content" not in attributes
+    assert [d.text for d in record_of(stored_spans(og)).documents] == ["nameless", "gold"]
     assert "without an id" in caplog.text
 
 
@@ -253,6 +257,7 @@ def test_the_last_call_wins_on_the_users_own_span(og, provider):
         opengrade.set_metadata(a=1)
         opengrade.set_metadata(b=2)
     assert dict(provider.finished()[0].attributes) == {
+        "opengrade.retrieval.documents_declared_at": ANY,
         "retrieval.documents.0.document.id": "z",
         "retrieval.documents.0.document.content": "last",
         "tag.tags": ("a", "b"),

@@ -1,0 +1,86 @@
+"""The names of span attributes: OpenInference's under shorter names, and Opengrade's own."""
+
+from openinference.semconv.trace import (
+    DocumentAttributes,
+    EmbeddingAttributes,
+    MessageAttributes,
+    MessageContentAttributes,
+    OpenInferenceMimeTypeValues,
+    RerankerAttributes,
+    SpanAttributes,
+    ToolCallAttributes,
+)
+
+KIND = SpanAttributes.OPENINFERENCE_SPAN_KIND
+USER_ID = SpanAttributes.USER_ID
+SESSION_ID = SpanAttributes.SESSION_ID
+TAGS = SpanAttributes.TAG_TAGS
+METADATA = SpanAttributes.METADATA
+TOOL_NAME = SpanAttributes.TOOL_NAME
+TOOL_DESCRIPTION = SpanAttributes.TOOL_DESCRIPTION
+
+INPUT = SpanAttributes.INPUT_VALUE
+INPUT_TYPE = SpanAttributes.INPUT_MIME_TYPE
+OUTPUT = SpanAttributes.OUTPUT_VALUE
+OUTPUT_TYPE = SpanAttributes.OUTPUT_MIME_TYPE
+TEXT: str = OpenInferenceMimeTypeValues.TEXT.value
+JSON: str = OpenInferenceMimeTypeValues.JSON.value
+
+MODEL = SpanAttributes.LLM_MODEL_NAME
+PROVIDER = SpanAttributes.LLM_PROVIDER
+PARAMETERS = SpanAttributes.LLM_INVOCATION_PARAMETERS
+PROMPTS = SpanAttributes.LLM_PROMPTS
+COST = SpanAttributes.LLM_COST_TOTAL
+TOKEN_COUNTS = {
+    "prompt_tokens": SpanAttributes.LLM_TOKEN_COUNT_PROMPT,
+    "completion_tokens": SpanAttributes.LLM_TOKEN_COUNT_COMPLETION,
+    "total_tokens": SpanAttributes.LLM_TOKEN_COUNT_TOTAL,
+    "cache_read_tokens": SpanAttributes.LLM_TOKEN_COUNT_PROMPT_DETAILS_CACHE_READ,
+    "cache_write_tokens": SpanAttributes.LLM_TOKEN_COUNT_PROMPT_DETAILS_CACHE_WRITE,
+    "reasoning_tokens": SpanAttributes.LLM_TOKEN_COUNT_COMPLETION_DETAILS_REASONING,
+}
+"""By the field of a model call that each holds."""
+
+INPUT_MESSAGES = SpanAttributes.LLM_INPUT_MESSAGES
+OUTPUT_MESSAGES = SpanAttributes.LLM_OUTPUT_MESSAGES
+MESSAGE_ROLE = MessageAttributes.MESSAGE_ROLE
+MESSAGE_CONTENT = MessageAttributes.MESSAGE_CONTENT
+MESSAGE_PARTS = MessageAttributes.MESSAGE_CONTENTS
+PART_TYPE = MessageContentAttributes.MESSAGE_CONTENT_TYPE
+PART_TEXT = MessageContentAttributes.MESSAGE_CONTENT_TEXT
+TOOL_CALLS = MessageAttributes.MESSAGE_TOOL_CALLS
+TOOL_CALL_NAME = ToolCallAttributes.TOOL_CALL_FUNCTION_NAME
+TOOL_CALL_ARGUMENTS = ToolCallAttributes.TOOL_CALL_FUNCTION_ARGUMENTS_JSON
+
+DOCUMENTS = SpanAttributes.RETRIEVAL_DOCUMENTS
+DOCUMENT_ID = DocumentAttributes.DOCUMENT_ID
+DOCUMENT_CONTENT = DocumentAttributes.DOCUMENT_CONTENT
+DOCUMENT_SCORE = DocumentAttributes.DOCUMENT_SCORE
+DOCUMENT_METADATA = DocumentAttributes.DOCUMENT_METADATA
+RERANKER_INPUT = RerankerAttributes.RERANKER_INPUT_DOCUMENTS
+RERANKER_OUTPUT = RerankerAttributes.RERANKER_OUTPUT_DOCUMENTS
+RERANKER_QUERY = RerankerAttributes.RERANKER_QUERY
+RERANKER_MODEL = RerankerAttributes.RERANKER_MODEL_NAME
+EMBEDDINGS = SpanAttributes.EMBEDDING_EMBEDDINGS
+EMBEDDING_TEXT = EmbeddingAttributes.EMBEDDING_TEXT
+EMBEDDING_MODEL = SpanAttributes.EMBEDDING_MODEL_NAME
+
+EXPERIMENT_ID = "opengrade.experiment_id"
+DATASET_ITEM_ID = "opengrade.dataset_item_id"
+REPEAT = "opengrade.repeat"
+RETRIEVAL_QUERY = "opengrade.retrieval.query"
+QUERY_DECLARED_AT = "opengrade.retrieval.query_declared_at"
+"""When `set_search_query` was called, in nanoseconds. The last call in a trace wins."""
+DOCUMENTS_DECLARED_AT = "opengrade.retrieval.documents_declared_at"
+"""The same for `set_retrieval_documents`."""
+ALL_DOCUMENTS = "opengrade.retrieval.all_documents"
+"""A declared list in full, where some of its documents have no id."""
+NO_DOCUMENTS = "opengrade.retrieval.no_documents"
+"""The step's list was empty, which OpenInference can't tell from its having none."""
+INPUT_DOCUMENTS = "opengrade.input_documents"
+"""The documents that an answer step was given."""
+NO_INPUT_DOCUMENTS = "opengrade.no_input_documents"
+ANSWERS = "opengrade.answers"
+DISCARDED = "opengrade.discarded"
+REDACTED = "opengrade.redacted"
+"""The span shows only a part of its input."""
