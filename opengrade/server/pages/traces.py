@@ -5,11 +5,12 @@ from typing import Annotated, Any
 import orjson
 from fastapi import APIRouter, Form, Response
 
-from opengrade.analysis.waterfall import contents, waterfall
+from opengrade.analysis.waterfall import waterfall
 from opengrade.datasets import DatasetError, load_dataset
 from opengrade.models.base import new_id, now
 from opengrade.models.errors import OpengradeAPIError
 from opengrade.models.items import DatasetItemResponse, DatasetResponse
+from opengrade.models.plain import dumps
 from opengrade.models.traces import DATASET_ITEM_ID, EXPERIMENT_ID, REPEAT, Trace
 from opengrade.server.pages.visit import Page, PageNumber, Visit, Visiting, go_to
 
@@ -38,7 +39,7 @@ def trace_page(visit: Visiting, trace_id: str, span: str = "", page: PageNumber 
         fall=fall,
         page=paging,
         chosen=chosen,
-        contents=contents(chosen.span),
+        question=_as_typed(fall.rows[0].input),
         item_url=_item_url(visit, trace),
         datasets=list(dict.fromkeys(found.name for found in visit.store.list_datasets(project))),
     )
@@ -99,6 +100,13 @@ def _item_url(visit: Visit, trace: Trace) -> str | None:
             experiment, repeat = (span.attributes.get(name) for name in (EXPERIMENT_ID, REPEAT))
             return visit.url("experiments", str(experiment), item=item, repeat=repeat or None)
     return None
+
+
+def _as_typed(value: Any) -> str:
+    """An input as the form shows it: text as it is, and a structure as JSON."""
+    if value is None or isinstance(value, str):
+        return value or ""
+    return dumps(value).decode()
 
 
 def _typed(text: str) -> str:

@@ -4,6 +4,6 @@ Another program may have written a span, so no attribute is trusted to have its 
 that can't be read counts as absent, and nothing here raises.
 """
 
-from opengrade.tracing.reading.steps import record_of, step_of, unread_attributes
+from opengrade.tracing.reading.steps import parents_first, record_of, step_of, unread_attributes
 
-__all__ = ["record_of", "step_of", "unread_attributes"]
+__all__ = ["parents_first", "record_of", "step_of", "unread_attributes"]

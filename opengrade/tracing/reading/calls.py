@@ -24,6 +24,7 @@ _GEN_AI_COUNTS = {
     ),
     "reasoning_tokens": ("gen_ai.usage.reasoning.output_tokens", "gen_ai.usage.reasoning_tokens"),
 }
+_INCOMPLETE = (CUT, "__REDACTED__")  # the second is how OpenInference hides a text
 _THOUGHTS = ("reasoning", "thinking")
 
 
@@ -34,7 +35,7 @@ def read_call(step: Step, fields: Fields) -> ModelCall:
     call.reply = next(iter(_replies(fields)), None) or _reply_in(step.output)
     call.model = fields.text(names.MODEL, "gen_ai.response.model", "gen_ai.request.model")
     call.provider = fields.text(names.PROVIDER, "gen_ai.provider.name", "gen_ai.system")
-    is_cut = any(message.content.endswith(CUT) for message in call.messages)
+    is_cut = any(message.content.endswith(_INCOMPLETE) for message in call.messages)
     call.is_redacted = is_cut or fields.flag(names.REDACTED)
     return call
 

@@ -21,7 +21,7 @@ _KINDS = {
     "rerank": "RERANKER",
 }
 _OPERATIONS = ("gen_ai.operation.name", "llm.request.type", "traceloop.span.kind")
-_PROMPTS = ("gen_ai.input.messages", "gen_ai.prompt", "gen_ai.prompt.0.content")
+_PROMPTS = (names.INPUT_MESSAGES, "gen_ai.input.messages", "gen_ai.prompt")
 _JSON_INPUTS = ("gen_ai.tool.call.arguments", "traceloop.entity.input")
 _JSON_OUTPUTS = ("gen_ai.tool.call.result", "traceloop.entity.output")
 
@@ -84,8 +84,11 @@ def parents_first(spans: Sequence[Span]) -> list[tuple[Span, int]]:
 
 def _fill(step: Step, span: Span, fields: Fields) -> None:
     step.start_ns, step.end_ns, step.error = span.start_ns, span.end_ns, span.error
-    step.attributes = span.attributes
     step.kind = _kind(fields)
+    step.attributes = dict(span.attributes)
+    if step.kind in ("RETRIEVER", "RERANKER", "TOOL"):
+        # On a live step this attribute overrides the queries of the searches inside it.
+        step.attributes.pop(names.RETRIEVAL_QUERY, None)
     step.input = _value(fields, names.INPUT, names.INPUT_TYPE, _JSON_INPUTS)
     step.output = _value(fields, names.OUTPUT, names.OUTPUT_TYPE, _JSON_OUTPUTS)
     step.answers = fields.flag(names.ANSWERS)
@@ -104,7 +107,8 @@ def _kind(fields: Fields) -> str:
     if kind := fields.text(names.KIND):
         return kind.upper()
     kinds = (_KINDS.get(fields.text(name) or "") for name in _OPERATIONS)
-    return next(filter(None, kinds), "LLM" if any(name in fields for name in _PROMPTS) else "")
+    has_prompt = any(name in fields or fields.entries(name) for name in _PROMPTS)
+    return next(filter(None, kinds), "LLM" if has_prompt else "")
 
 
 def _value(fields: Fields, name: str, type_name: str, json_names: tuple[str, ...]) -> Any:
