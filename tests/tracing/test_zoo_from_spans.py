@@ -93,7 +93,8 @@ def spans_of_request(provider, app, case):
     ]
 
 
-@pytest.mark.parametrize("name", APPS)
+# OpenInference does not record the id of the document that a node was cut from.
+@pytest.mark.parametrize("name", [name for name in APPS if "ref_doc_id" not in name])
 def test_the_stock_openinference_instrumentors_spans_give_the_documents(openinference, name):
     app = APPS[name]()
     for case in app.cases:
