@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from opengrade.analysis.columns import ERRORED
-from opengrade.analysis.sheet import STAGES, ScoreSheet
+from opengrade.analysis.sheet import DIAGNOSES, ScoreSheet
 from opengrade.analysis.summary import Positions, floats, worst_items
 from opengrade.models.runs import Diagnosis
 
@@ -62,7 +62,7 @@ def narrowed(sheet: ScoreSheet, selection: Selection) -> Mask:
     """The items at the selection's stage, metric and group. An unknown name matches none."""
     chosen = np.ones(len(sheet.ids), dtype=bool)
     if selection.stage:
-        chosen &= np.frombuffer(sheet.stages, dtype=np.uint8) == STAGES.index(selection.stage)
+        chosen &= np.frombuffer(sheet.diagnoses, dtype=np.uint8) == DIAGNOSES.index(selection.stage)
     if selection.metric:
         column = sheet.columns.get(selection.metric)
         chosen &= floats(column.passes) < 1 if column else False
@@ -93,7 +93,7 @@ def funnel(sheet: ScoreSheet) -> list[FunnelStep]:
     if experiment.retrieval_seen and "retrieval" in aspects:
         measured.update(_RETRIEVAL_STAGES)
     steps, reached = [], counts.total()
-    for stage in STAGES if counts else ():
+    for stage in DIAGNOSES if counts else ():
         if stage and (stage in measured or counts[stage]):
             steps.append(FunnelStep(stage, reached, counts[stage]))
             reached -= counts[stage]

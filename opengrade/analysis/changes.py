@@ -57,13 +57,13 @@ def describe_pairs(pairing: Pairing, pairs: Positions) -> list[ItemChange]:
             name: (baseline.columns[name].values[theirs], candidate.columns[name].values[ours])
             for name in names
         }
-        item_id, stage = candidate.ids[ours], candidate.stage(ours)
+        item_id, stage = candidate.ids[ours], candidate.diagnosis_at(ours)
         change = ItemChange(
             item_id=item_id,
             scores={name: (old, new) for name, (old, new) in scores.items() if abs(new - old) > 0},
             diagnosis=stage,
             dropped_by=candidate.dropped_by.get(item_id) if stage == "dropped" else None,
-            baseline_diagnosis=baseline.stage(theirs),
+            baseline_diagnosis=baseline.diagnosis_at(theirs),
         )
         changes.append(change)
     return changes

@@ -26,9 +26,9 @@ from opengrade.models.items import DatasetItemResponse, gold_fingerprint
 from opengrade.models.runs import Diagnosis, Run
 from opengrade.models.scores import MetricSpec
 
-STAGES: tuple[Diagnosis | None, ...] = (*get_args(Diagnosis), None)
-"""Earliest first. `ScoreSheet.stages` holds positions in this."""
-_STAGE_CODES = {stage: code for code, stage in enumerate(STAGES)}
+DIAGNOSES: tuple[Diagnosis | None, ...] = (*get_args(Diagnosis), None)
+"""Earliest first. `ScoreSheet.diagnoses` holds positions in this."""
+_DIAGNOSIS_CODES = {stage: code for code, stage in enumerate(DIAGNOSES)}
 _USAGE = ("latency_ms", "total_tokens", "cost_usd")
 _ANY_TEXT = "surrogatepass"
 _FORMAT = f"sheet 5 {sys.byteorder}\n".encode()
@@ -42,7 +42,7 @@ class ScoreSheet:
     columns: dict[str, Column]
     failed: Numbers
     """The share of each item's runs that raised, timed out or were never made."""
-    stages: bytes
+    diagnoses: bytes
     """The earliest stage at which any repeat of the item failed."""
     dropped_by: dict[str, str]
     """Item id to the step that lost its gold."""
@@ -68,13 +68,13 @@ class ScoreSheet:
             name for name, c in self.columns.items() if c.values.tobytes() == c.passes.tobytes()
         }
 
-    def stage(self, position: int) -> Diagnosis | None:
-        return STAGES[self.stages[position]]
+    def diagnosis_at(self, position: int) -> Diagnosis | None:
+        return DIAGNOSES[self.diagnoses[position]]
 
     def diagnosis(self) -> Counter[str]:
         """Items by stage, earliest first, without those that can't be told."""
         counts: dict[str, int] = {
-            stage: self.stages.count(code) for code, stage in enumerate(STAGES) if stage
+            stage: self.diagnoses.count(code) for code, stage in enumerate(DIAGNOSES) if stage
         }
         return +Counter(counts)
 
@@ -92,7 +92,7 @@ class ScoreSheet:
             "gold": _pack_texts(self.gold),
             "columns": {name: _pack_column(column) for name, column in self.columns.items()},
             "failed": self.failed,
-            "stages": self.stages,
+            "diagnoses": self.diagnoses,
             "dropped_by": self.dropped_by,
             "usage": self.usage,
             "totals": self.totals,
@@ -133,7 +133,9 @@ def build_sheet(
     ids = [item.id for item in items]
     layout = Layout(ids, runs, pause)
     runs = layout.runs
-    stages = layout.lowest([_STAGE_CODES[run.diagnosis] for run in runs], _STAGE_CODES[None])
+    diagnoses = layout.lowest(
+        [_DIAGNOSIS_CODES[run.diagnosis] for run in runs], _DIAGNOSIS_CODES[None]
+    )
     used = dict(_usage(runs))
     errors = [(run.item_id, run.error) for run in runs if run.error is not None]
     return ScoreSheet(
@@ -142,7 +144,7 @@ def build_sheet(
         gold=Texts.of(list(map(gold_fingerprint, items))),
         columns={name: build_column(name, layout) for name in _metric_names(experiment, runs)},
         failed=layout.means([0.0 if run.error is None else 1.0 for run in runs]),
-        stages=stages,
+        diagnoses=diagnoses,
         dropped_by={run.item_id: run.dropped_by for run in reversed(runs) if run.dropped_by},
         usage={
             name: layout.means(_of_successes(values, runs) if errors else values)

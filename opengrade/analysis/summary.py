@@ -10,7 +10,7 @@ from opengrade.analysis.causes import Cause
 from opengrade.analysis.columns import ERRORED, LACKING, MISSING, SKIPPED, Numbers
 from opengrade.analysis.groups import Groups
 from opengrade.analysis.identifiers import derived_id, run_status
-from opengrade.analysis.sheet import STAGES, ScoreSheet
+from opengrade.analysis.sheet import DIAGNOSES, ScoreSheet
 from opengrade.models.reports import (
     ErrorCause,
     EvaluatorSummary,
@@ -107,8 +107,8 @@ def _group(sheet: ScoreSheet, value: str, members: Sequence[int]) -> GroupSummar
 
 
 def _droppers(sheet: ScoreSheet) -> dict[str, int]:
-    stages = np.frombuffer(sheet.stages, dtype=np.uint8)
-    positions = np.flatnonzero(stages == STAGES.index("dropped")).tolist()
+    diagnoses = np.frombuffer(sheet.diagnoses, dtype=np.uint8)
+    positions = np.flatnonzero(diagnoses == DIAGNOSES.index("dropped")).tolist()
     steps = Counter(map(sheet.dropped_by.get, sheet.ids.take(positions)))
     return {step: count for step, count in steps.most_common() if step}
 

@@ -13,7 +13,7 @@ from opengrade.cli.pipeline import Pipeline
 from opengrade.client.test_sets import read_test_set
 from opengrade.datasets import load_dataset
 from opengrade.experiments.evaluate import evaluate, evaluate_retrieval
-from opengrade.experiments.options import check_count
+from opengrade.experiments.options import RunOptions, check_count
 from opengrade.experiments.planning import default_name
 from opengrade.experiments.release import check_before_running, metrics_of, stored_version
 from opengrade.metrics.kinds import DEFAULT_K
@@ -88,9 +88,9 @@ def _metrics(written: list[Any]) -> Iterator[Any]:
 
 
 def _arguments(settings: Evaluation) -> dict[str, Any]:
-    same = ("name", "params", "version", "repeats", "group_by", "item_timeout", "resume")
+    """The settings that are options of the run. One named alike is passed on as it is."""
     doc_id = settings.doc_id
-    return {name: getattr(settings, name) for name in same} | {
+    return settings.model_dump(include=set(RunOptions.names())) | {
         "max_concurrency": settings.concurrency,
         "doc_id": user_code.load(doc_id) if doc_id and ":" in doc_id else doc_id,
     }

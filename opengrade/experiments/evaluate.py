@@ -8,9 +8,10 @@ from typing import Any, TypeAlias
 from opengrade.client import Client
 from opengrade.client.test_sets import DatasetLike, read_test_set
 from opengrade.concurrency.loops import awaitable_twin
-from opengrade.experiments.experiment import Experiment, checked_target, open_experiment
+from opengrade.experiments.experiment import Experiment, open_experiment, run_experiment
 from opengrade.experiments.options import Baseline, DocId, RunOptions, check_count
 from opengrade.experiments.planning import default_name, plan_experiment
+from opengrade.experiments.running import checked_app
 from opengrade.metrics.plan import Metric
 from opengrade.models.items import DatasetItemResponse
 from opengrade.results.experiment import ExperimentResult
@@ -146,7 +147,6 @@ def start_experiment(
 def _run(dataset: DatasetLike, app: App, options: RunOptions) -> ExperimentResult:
     runtime = runtime_for(options.og, options.client, options.project)
     test_set = read_test_set(runtime, dataset, options.task_type)
-    target = checked_target(app, test_set.items, options)
-    options = replace(options, name=options.name or default_name(target.name))
-    plan = plan_experiment(runtime, test_set, options)
-    return open_experiment(plan, test_set, options).run_to_end(target, app)
+    checked = checked_app(app, test_set.items, options)
+    options = replace(options, name=options.name or default_name(checked.target.name))
+    return run_experiment(plan_experiment(runtime, test_set, options), test_set, checked, options)

@@ -3,38 +3,34 @@
 import contextlib
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 from opengrade.analysis.sheet import build_sheet
-from opengrade.apps.targets import make_target
 from opengrade.client import Client
 from opengrade.client.logs import active_logs, run_statistics
 from opengrade.client.test_sets import TestSet
-from opengrade.experiments.drivers import Driver, local_driver
 from opengrade.experiments.ledger import Ledger
 from opengrade.experiments.live_run import LiveRun
 from opengrade.experiments.options import RunOptions, check_seconds
-from opengrade.experiments.planning import ExperimentPlan, describe_experiment
+from opengrade.experiments.planning import ExperimentPlan, describe_experiment, plan_by_hand
 from opengrade.experiments.resume import find_earlier, reopen
+from opengrade.experiments.running import CheckedApp, checked_app, run_items
 from opengrade.integrations.capture import capturing
-from opengrade.integrations.target import Target
 from opengrade.metrics.custom import LocalMetric
 from opengrade.models.base import now
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.items import DatasetItemResponse, private_copy
 from opengrade.models.plain import plain
 from opengrade.models.runs import ItemRun, Run
-from opengrade.reporting.progress import progress
 from opengrade.results.experiment import ExperimentResult
 from opengrade.results.links import Links
 from opengrade.results.stored import result_of, save_sheet
 from opengrade.results.views import fill_view
 from opengrade.runtime.active import scoped_to
-from opengrade.scoring.metrics_sets import make_plan
-from opengrade.scoring.session import open_session_judge, runtime_for
+from opengrade.scoring.session import runtime_for
 from opengrade.tracing.record import current_step
 
 if TYPE_CHECKING:
@@ -75,7 +71,11 @@ class Experiment:
         self.metrics_set_id, self.score_on_server = metrics_set_id, score_on_server
         self.local_metrics, self.repeats, self.group_by = local_metrics, repeats, group_by
         self.result = None
-        plan = plan or self._plan_by_hand(og, items)
+        if plan is None:  # it was created through the client, not by `start_experiment`
+            experiment.repeats, experiment.group_by = repeats, group_by
+            experiment.baseline_experiment_id = baseline_id
+            set_id = metrics_set_id if score_on_server else None
+            plan = plan_by_hand(runtime_for(og, client), experiment, items, local_metrics, set_id)
         self._runtime = plan.runtime
         self._options = replace(
             options or RunOptions(), name=experiment.name, retrieval_k=experiment.retrieval_k
@@ -120,6 +120,7 @@ class Experiment:
         return logged
 
     def items(self) -> list[DatasetItemResponse]:
+        """The dataset's items, as copies that you may change."""
         return [private_copy(item) for item in self._ledger.items.values()]
 
     def runs(self) -> list[ItemRun]:
@@ -143,15 +144,7 @@ class Experiment:
             item_timeout=item_timeout,
             executor=executor,
         )
-        self._drive(checked_target(task, self._ledger.items.values(), options), task, options)
-
-    def run_to_end(
-        self, target: Target, app: Any, sweep_params: Mapping[str, Any] | None = None
-    ) -> ExperimentResult:
-        """Run every item and finish, for `evaluate`. Worker processes make their own target."""
-        with self:
-            self._drive(target, app, self._options, sweep_params)
-            return self.finish(timeout=self._options.timeout)
+        self._run_app(checked_app(task, self._ledger.items.values(), options), options)
 
     @contextlib.contextmanager
     def run(self, item: DatasetItemResponse | str, *, repeat: int = 0) -> Iterator[ItemRun]:
@@ -226,61 +219,13 @@ class Experiment:
         elif self.result is None:
             self._abort(error)
 
-    def _plan_by_hand(self, og: Any, items: list[DatasetItemResponse]) -> ExperimentPlan:
-        """Plan and start an experiment that was created through the client."""
-        runtime = runtime_for(og, self.client)
-        judge = open_session_judge(runtime)
-        set_id = self.metrics_set_id if self.score_on_server else None
-        metrics = make_plan(runtime, self.local_metrics, set_id, judge, items)
-        changes = {
-            "repeats": self.repeats,
-            "group_by": self.group_by,
-            "baseline_experiment_id": self.baseline_id,
-            "metrics": [scorer.spec for scorer in metrics.scorers],
-            "status": "running",
-        }
-        runtime.store.update_experiment(self.id, plain(changes))
-        vars(self.experiment).update(changes)
-        return ExperimentPlan(runtime, metrics, judge)
-
-    def _drive(
-        self,
-        target: Target,
-        app: Any,
-        options: RunOptions,
-        sweep_params: Mapping[str, Any] | None = None,
-    ) -> None:
+    def _run_app(self, app: CheckedApp, options: RunOptions) -> None:
         self._check_open()
-        ledger, settings, executor = self._ledger, self._runtime.settings, options.executor
-        planned = ledger.planned_runs(self.repeats, missing_only=options.resume)
-        threads = options.max_concurrency
-        ledger.scoring.use_threads(threads, take_turns=threads == 1 and executor is None)
-        if target.note:
-            ledger.writer.update({"notes": {"target": target.note}})
-        with self._active(), progress(self.name, len(planned), quiet=settings.quiet) as advance:
-            if executor is None:
-                driver = local_driver(target, planned, options)
-            else:
-                from opengrade.experiments.cluster import Assignment, OnExecutor
-
-                assignment = Assignment.of(app, sweep_params, options, settings)
-                driver = OnExecutor(executor, assignment, planned, self)
-            self._collect(driver, advance, options.raise_on_error)
-
-    def _collect(self, driver: Driver, advance: Callable[[], None], raise_on_error: bool) -> None:
-        ledger = self._ledger
-        try:
-            for live in driver:
-                ledger.accept(live, advance)
-                if raise_on_error and live.exception is not None:
-                    raise live.exception
-                ledger.keep_up()
-        finally:
-            for live in driver.stop():
-                ledger.accept(live)
-        ledger.scoring.drain()
+        with self._active():
+            run_items(app, self._ledger, options, self)
 
     def _conclude(self) -> ExperimentResult:
+        """Store the means and the score sheet, and make the result."""
         ledger, items = self._ledger, list(self._ledger.items.values())
         runs = [live.run for live in ledger.ordered()]
         self.experiment.status = "completed"
@@ -294,7 +239,7 @@ class Experiment:
         return result_of(self._runtime, sheet, self.runs(), items)
 
     def _abort(self, error: BaseException) -> None:
-        """Keep what finished. If the store is what failed, the first error is the one to show."""
+        """Store what finished and mark the experiment stopped. A second failure is not raised."""
         ledger = self._ledger
         if ledger.scoring.is_busy:
             ledger.close()
@@ -355,18 +300,10 @@ def open_experiment(plan: ExperimentPlan, test_set: TestSet, options: RunOptions
     )
 
 
-def checked_target(
-    app: Any,
-    items: Iterable[DatasetItemResponse],
-    options: RunOptions,
-    sweep_params: Mapping[str, Any] | None = None,
-) -> Target:
-    """Work out how to call the app, and refuse it if an item or a worker could not take it."""
-    target = make_target(app, options.retrieval_only, sweep_params)
-    for item in items:
-        target.check(item)
-    if options.executor is not None:
-        from opengrade.experiments.cluster import check_sendable
-
-        check_sendable(options, app, sweep_params)
-    return target
+def run_experiment(
+    plan: ExperimentPlan, test_set: TestSet, app: CheckedApp, options: RunOptions
+) -> ExperimentResult:
+    """Open an experiment, run the app on every item, and finish."""
+    with open_experiment(plan, test_set, options) as experiment:
+        experiment._run_app(app, options)
+        return experiment.finish(timeout=options.timeout)

@@ -3,7 +3,7 @@
 Whatever is wrong with the metrics, the groups or the baseline is refused here, at no cost.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
@@ -14,9 +14,10 @@ from opengrade.client.logs import storable_params
 from opengrade.client.test_sets import TestSet, store_test_set
 from opengrade.experiments.git import read_git
 from opengrade.experiments.options import RunOptions
-from opengrade.metrics.plan import MetricPlan
+from opengrade.metrics.plan import Metric, MetricPlan
 from opengrade.models.base import new_id, now
 from opengrade.models.experiments import ExperimentResponse
+from opengrade.models.items import DatasetItemResponse
 from opengrade.models.plain import plain
 from opengrade.models.privacy import CONTENT_NOTE
 from opengrade.results.lookup import find_experiment
@@ -80,6 +81,24 @@ def plan_scoring(runtime: Runtime, test_set: TestSet, options: RunOptions) -> Ex
         retrieval_k=options.retrieval_k,
         columns=test_set.dataset.columns,
     )
+    return ExperimentPlan(runtime, metric_plan, judge)
+
+
+def plan_by_hand(
+    runtime: Runtime,
+    experiment: ExperimentResponse,
+    items: Sequence[DatasetItemResponse],
+    metrics: Sequence[Metric],
+    metrics_set_id: str | None,
+) -> ExperimentPlan:
+    """Plan an experiment that the user created through the client, and store it as running."""
+    judge = open_session_judge(runtime)
+    metric_plan = make_plan(runtime, metrics, metrics_set_id, judge, items)
+    experiment.metrics = [scorer.spec for scorer in metric_plan.scorers]
+    experiment.status = "running"
+    changed = ("repeats", "group_by", "baseline_experiment_id", "metrics", "status")
+    changes = {name: getattr(experiment, name) for name in changed}
+    runtime.store.update_experiment(experiment.id, plain(changes))
     return ExperimentPlan(runtime, metric_plan, judge)
 
 

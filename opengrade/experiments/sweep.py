@@ -12,7 +12,7 @@ from opengrade.apps.targets import check_sweep_function
 from opengrade.client import Client
 from opengrade.client.test_sets import DatasetLike, TestSet, read_test_set
 from opengrade.concurrency.loops import awaitable_twin
-from opengrade.experiments.experiment import checked_target, open_experiment
+from opengrade.experiments.experiment import run_experiment
 from opengrade.experiments.options import Baseline, DocId, RunOptions, check_count
 from opengrade.experiments.planning import (
     ExperimentPlan,
@@ -21,6 +21,7 @@ from opengrade.experiments.planning import (
     plan_experiment,
 )
 from opengrade.experiments.resume import find_earlier
+from opengrade.experiments.running import checked_app
 from opengrade.metrics.plan import Metric
 from opengrade.models.errors import OpengradeConnectionError
 from opengrade.models.secrets import describe_error
@@ -101,9 +102,8 @@ class _Configuration:
 
     def run(self, plan: ExperimentPlan, test_set: TestSet, function: Any) -> None:
         try:
-            target = checked_target(function, test_set.items, self.options, self.params)
-            experiment = open_experiment(plan, test_set, self.options)
-            result = self.outcome.result = experiment.run_to_end(target, function, self.params)
+            app = checked_app(function, test_set.items, self.options, self.params)
+            result = self.outcome.result = run_experiment(plan, test_set, app, self.options)
         except Exception as error:
             if self.options.raise_on_error or isinstance(error, OpengradeConnectionError):
                 raise

@@ -89,7 +89,7 @@ def _cause_row(message: str, counts: Mapping[str, int]) -> list[Cell | str]:
 
 
 def _item_stage(sheet: ScoreSheet, at: int) -> str:
-    stage = sheet.stage(at)
+    stage = sheet.diagnosis_at(at)
     return stage if stage and stage != "ok" else ""
 
 

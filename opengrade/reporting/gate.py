@@ -110,7 +110,7 @@ class GateReport:
     def _item_rows(self, ids: Sequence[str]) -> list[list[Cell | str]]:
         sheet, rows = self._findings.sheet, []
         for item_id in ids[: self.shown]:
-            stage = sheet.stage(sheet.ids.index(item_id)) or "ok"
+            stage = sheet.diagnosis_at(sheet.ids.index(item_id)) or "ok"
             lost = "" if stage == "ok" else wording.stage(stage, sheet.dropped_by.get(item_id))
             rows.append([*self._findings.label(item_id), lost])
         return rows

@@ -9,7 +9,7 @@ from urllib.parse import quote, urlencode
 from fastapi import Depends, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
-from opengrade.analysis.sheet import STAGES
+from opengrade.analysis.sheet import DIAGNOSES
 from opengrade.models.catalog import ProjectResponse
 from opengrade.models.errors import OpengradeAPIError
 from opengrade.models.experiments import ExperimentResponse
@@ -93,7 +93,7 @@ class Visit:
     def telling_runs(self, experiment_id: str, item_ids: list[str]) -> dict[str, Run]:
         """Of each item's repeats, the first that failed at its earliest stage."""
         runs = self.store.get_runs(experiment_id, item_ids)
-        runs.sort(key=lambda run: (STAGES.index(run.diagnosis), run.repeat), reverse=True)
+        runs.sort(key=lambda run: (DIAGNOSES.index(run.diagnosis), run.repeat), reverse=True)
         return {run.item_id: run for run in runs}
 
     def show(self, template: str, status: int = 200, /, **values: Any) -> Response:

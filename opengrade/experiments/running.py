@@ -1,0 +1,75 @@
+"""Running an app over an experiment's items: check it, choose a driver, and feed the ledger."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from opengrade.apps.targets import make_target
+from opengrade.client.logs import Logs
+from opengrade.experiments.drivers import Driver, local_driver
+from opengrade.experiments.ledger import Ledger
+from opengrade.experiments.options import RunOptions
+from opengrade.integrations.target import Target
+from opengrade.models.items import DatasetItemResponse
+from opengrade.reporting.progress import progress
+from opengrade.runtime.active import current_runtime
+
+
+@dataclass(frozen=True)
+class CheckedApp:
+    """How to call the user's app here, and what a worker process needs to work that out anew."""
+
+    target: Target
+    given: Any
+    sweep_params: Mapping[str, Any] | None
+
+
+def checked_app(
+    given: Any,
+    items: Iterable[DatasetItemResponse],
+    options: RunOptions,
+    sweep_params: Mapping[str, Any] | None = None,
+) -> CheckedApp:
+    """Work out how to call the app, and refuse it if it can't take an item or reach a worker."""
+    target = make_target(given, options.retrieval_only, sweep_params)
+    for item in items:
+        target.check(item)
+    if options.executor is not None:
+        from opengrade.experiments.cluster import check_sendable
+
+        check_sendable(options, given, sweep_params)
+    return CheckedApp(target, given, sweep_params)
+
+
+def run_items(app: CheckedApp, ledger: Ledger, options: RunOptions, logs: Logs) -> None:
+    """Make the experiment's runs, and wait for their scores. `logs` takes what workers log."""
+    experiment, settings = ledger.experiment, current_runtime().settings
+    planned = ledger.planned_runs(experiment.repeats, missing_only=options.resume)
+    threads, executor = options.max_concurrency, options.executor
+    ledger.scoring.use_threads(threads, take_turns=threads == 1 and executor is None)
+    if app.target.note:
+        ledger.writer.update({"notes": {"target": app.target.note}})
+    if executor is None:
+        driver = local_driver(app.target, planned, options)
+    else:
+        from opengrade.experiments.cluster import Assignment, OnExecutor
+
+        assignment = Assignment.of(app.given, app.sweep_params, options, settings)
+        driver = OnExecutor(executor, assignment, planned, logs)
+    with progress(experiment.name, len(planned), quiet=settings.quiet) as advance:
+        _collect(driver, ledger, advance, options.raise_on_error)
+
+
+def _collect(
+    driver: Driver, ledger: Ledger, advance: Callable[[], None], raise_on_error: bool
+) -> None:
+    try:
+        for live in driver:
+            ledger.accept(live, advance)
+            if raise_on_error and live.exception is not None:
+                raise live.exception
+            ledger.keep_up()
+    finally:
+        for live in driver.stop():
+            ledger.accept(live)
+    ledger.scoring.drain()
