@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from types import ModuleType
+from typing import Any
 
 from opengrade.integrations.hooks import SharedHooks
 from opengrade.integrations.pools import steps_follow_thread_pools
-from opengrade.integrations.registry import INTEGRATIONS, Integration
+from opengrade.integrations.registry import INTEGRATIONS, Integration, UnsupportedVersionError
 from opengrade.runtime.instance import Runtime
 
 logger = logging.getLogger("opengrade")
@@ -42,7 +43,8 @@ class _ModuleHooks:
         if self._installed is None:
             return
         # Imported outside the lock: a thread that is importing the library may want it too.
-        hooks = _INTEGRATION_OF[module].load("capture").hooks
+        if (hooks := _hooks_for(module)) is None:
+            return
         with self._lock:
             if self._installed is not None and module not in self._hooked:
                 self._installed.enter_context(hooks(module))
@@ -78,6 +80,19 @@ def uninstrument() -> None:
 
 
 @cache
+def _hooks_for(module: str) -> Any:
+    """Import an integration's `hooks`. A library that is too old is reported, once, and skipped.
+
+    The task may have no use for it. An app that is one of its objects gets the error raised.
+    """
+    try:
+        return _INTEGRATION_OF[module].load("capture").hooks
+    except UnsupportedVersionError as error:
+        logger.error("Calls to %s can't be recorded. %s", module, error)
+        return None
+
+
+@cache
 def _hook_when_imported(module: str) -> None:
     """Watch for a task that imports the module. Outside an experiment the import does nothing."""
     import wrapt
@@ -88,5 +103,5 @@ def _hook_when_imported(module: str) -> None:
 def _on_import(module: ModuleType) -> None:
     try:
         _module_hooks.add(module.__name__)
-    except Exception as error:  # Raising would undo the app's import.
-        logger.error("Calls to %s can't be recorded. %s", module.__name__, error)
+    except Exception:  # Raising would undo the app's import.
+        logger.exception("Calls to %s can't be recorded.", module.__name__)

@@ -7,7 +7,6 @@ import asyncio
 import uuid
 
 from llama_index.core import Document, StorageContext, VectorStoreIndex, get_response_synthesizer
-from llama_index.core.agent.workflow import FunctionAgent
 from llama_index.core.base.llms.types import (
     ChatMessage,
     ChatResponse,
@@ -74,6 +73,13 @@ from zoo_common import (
     sentences,
 )  # fmt: skip
 
+try:
+    from llama_index.core.agent.workflow import FunctionAgent
+except ImportError:  # Early in 0.12 agents are chat engines, and there is only one start event.
+    FunctionAgent = None
+
+HAS_WORKFLOW_AGENTS = FunctionAgent is not None
+HAS_TYPED_START = hasattr(Workflow, "start_event_class")
 APPS = {}
 
 
@@ -358,8 +364,11 @@ def chat_context():
     return chat_app(engine, [first, Case(Q_REFUND, REFUND)])
 
 
-class Ask(StartEvent):
+class TypedAsk(StartEvent):
     query: str
+
+
+Ask = TypedAsk if HAS_TYPED_START else StartEvent
 
 
 class Found(Event):
@@ -387,7 +396,6 @@ def workflow():
     return App(flow, cases, lambda c: run(lambda: flow.run(query=c.question)), gold_id="node_id")
 
 
-@app
 def function_agent():
     """Async only. The first case searches twice. RetrieverTool garbles each query."""
     search_tool = RetrieverTool.from_defaults(KeywordRetriever(2), name="kb")
@@ -410,3 +418,7 @@ def function_agent():
         retrieval_only_answer_calls=1,
     )
     return App(agent, [two_hops, chat], native, gold_id="node_id")
+
+
+if HAS_WORKFLOW_AGENTS:
+    app(function_agent)

@@ -18,7 +18,8 @@ from llama_index.core.workflow import Event
 from opengrade.integrations.hooks import SharedHooks
 from opengrade.integrations.llama_index import contents, model_calls, roles
 from opengrade.integrations.llama_index.frames import Frame, current_frame
-from opengrade.integrations.llama_index.stopping import is_failure, watch
+from opengrade.integrations.llama_index.lookups import noticing_lookups
+from opengrade.integrations.llama_index.stopping import is_failure, watches
 from opengrade.models.secrets import describe_error
 from opengrade.tracing.record import Step, current_step, innermost_step, step_finders, suppressed
 
@@ -39,7 +40,8 @@ def _handlers_on_the_dispatcher() -> Iterator[None]:
     if _current_step not in step_finders:
         step_finders.append(_current_step)
     try:
-        yield
+        with noticing_lookups():
+            yield
     finally:
         # New lists, since another thread may be going through the old ones.
         dispatcher.span_handlers = [h for h in dispatcher.span_handlers if h is not spans]
@@ -132,14 +134,12 @@ def _enter(id_: str, arguments: dict[str, Any], instance: Any, parent_id: str | 
     if outer and outer.instance is instance and outer.role is role and role is not roles.FUNCTION:
         contents.note_nodes(outer, arguments)
         return  # `_query` inside `query`
-    # A reranker's name is shown in summaries, as the step that dropped a document.
-    name = owner.__name__ if role is roles.RERANKER else name.replace("._", ".")
-    if (step := _start(outer, instance, role.kind, name)) is not None:
+    if (step := _start(outer, instance, role.kind, roles.step_name(role, owner, name))) is not None:
         frame = Frame(id_, role, instance, step, scope)
         current_frame.set(frame)
         contents.begin(frame, arguments)
-        if (watching := watch.get()) is not None:
-            watching.see(frame)
+        if (watch := watches.get(step.record)) is not None:
+            watch.on_span(frame)
 
 
 def _start(outer: Frame | None, instance: Any, kind: str, name: str) -> Step | None:

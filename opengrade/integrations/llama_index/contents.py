@@ -17,15 +17,15 @@ from llama_index.core.tools import RetrieverTool, ToolOutput
 from llama_index.core.workflow import Event, StopEvent
 
 from opengrade.integrations.llama_index import model_calls, roles
-from opengrade.integrations.llama_index.frames import Frame
-from opengrade.integrations.llama_index.second_looks import (
-    discard_unused,
+from opengrade.integrations.llama_index.derived_nodes import (
     has_outside_nodes,
-    is_for_other_use,
     is_reindexed,
     without_made_up,
 )
-from opengrade.integrations.llama_index.streams import Stream, follow
+from opengrade.integrations.llama_index.frames import Frame
+from opengrade.integrations.llama_index.lookups import is_lookup
+from opengrade.integrations.llama_index.relay import follow
+from opengrade.integrations.llama_index.streams import Stream
 from opengrade.models.documents import Document, to_document
 from opengrade.models.traces import RETRIEVAL_QUERY
 
@@ -54,7 +54,7 @@ def text_of(value: Any) -> str | None:
     return str(value) if isinstance(value, PydanticResponse) else None
 
 
-def _outline(value: Any, depth: int = 0) -> Any:
+def outline(value: Any, depth: int = 0) -> Any:
     """A copy to show in a span. Other objects appear by name: an index or a client is no input."""
     if value is None or isinstance(value, str | int | float):
         return value
@@ -63,12 +63,12 @@ def _outline(value: Any, depth: int = 0) -> Any:
     if isinstance(value, NodeWithScore | BaseNode):
         return {"node_id": value.node_id}
     if type(value) is StopEvent:
-        return _outline(value.result, depth)
+        return outline(value.result, depth)
     value = event_fields(value) if isinstance(value, Event) else value
     if depth < _MAX_DEPTH and isinstance(value, Mapping):
-        return {key: _outline(inner, depth + 1) for key, inner in value.items()}
+        return {key: outline(inner, depth + 1) for key, inner in value.items()}
     if depth < _MAX_DEPTH and isinstance(value, list | tuple):
-        return [_outline(member, depth + 1) for member in value]
+        return [outline(member, depth + 1) for member in value]
     return f"<{type(value).__name__}>"
 
 
@@ -101,7 +101,7 @@ def _begin_reranker(frame: Frame, arguments: Arguments) -> None:
 
 def _begin_synthesizer(frame: Frame, arguments: Arguments) -> None:
     frame.step.answers = True
-    frame.step.input = _outline(_first(arguments))
+    frame.step.input = outline(_first(arguments))
     note_nodes(frame, arguments)
 
 
@@ -114,7 +114,9 @@ def note_nodes(frame: Frame, arguments: Arguments) -> None:
 
 
 def _begin_engine(frame: Frame, arguments: Arguments) -> None:
-    frame.step.input = question = _outline(_first(arguments))
+    frame.step.input = question = outline(_first(arguments))
+    if frame.outer is not None:
+        frame.outer.ran_an_engine = True
     if isinstance(frame.instance, SubQuestionQueryEngine):
         frame.step.attributes = {RETRIEVAL_QUERY: question}
 
@@ -125,7 +127,7 @@ def _begin_tool(frame: Frame, arguments: Arguments) -> None:
     given |= arguments.get("kwargs", {})
     given |= {name: value for name, value in arguments.items() if name not in ("args", "kwargs")}
     step.name = metadata.name or step.name
-    step.input = _outline(given)
+    step.input = outline(given)
     step.attributes = {"tool.name": step.name, "tool.description": metadata.description}
     if isinstance(frame.instance, RetrieverTool) and len(given) == 1:
         step.query = str(_first(given))
@@ -136,23 +138,18 @@ def _begin_other(frame: Frame, arguments: Arguments) -> None:
     event = next((value for value in values if isinstance(value, Event)), None)
     if event is None:
         event = values[0] if len(values) == 1 else arguments.get("kwargs", arguments)
-    frame.step.input = _outline(event)
+    frame.step.input = outline(event)
 
 
 def _finish_list(frame: Frame, nodes: Any) -> None:
     documents = [to_document(node) for node in nodes]
-    if is_for_other_use(frame) or is_reindexed(frame, documents):
+    if is_lookup(frame) or is_reindexed(frame, documents):
         frame.step.kind, frame.step.query = "CHAIN", None
         return
     kept = without_made_up(frame, documents)
     frame.step.documents = kept if kept or not documents else None
     if frame.outer is not None:
         frame.outer.documents = documents
-
-
-def _finish_engine(frame: Frame, response: Any) -> Stream | None:
-    discard_unused(frame, response)
-    return _finish_other(frame, response)
 
 
 def _finish_other(frame: Frame, result: Any) -> Stream | None:
@@ -162,7 +159,7 @@ def _finish_other(frame: Frame, result: Any) -> Stream | None:
     if isinstance(value, StreamingAgentChatResponse) and frame.stream is not None:
         frame.stream.join(frame.step)
         return frame.stream
-    frame.step.output = _outline(value)
+    frame.step.output = outline(value)
     if frame.role in (roles.FUNCTION, roles.TOOL):
         nodes = _nodes_in(value.raw_output if isinstance(value, ToolOutput) else value)
         if nodes:
@@ -172,7 +169,7 @@ def _finish_other(frame: Frame, result: Any) -> Stream | None:
 
 def _finish_agent(frame: Frame, result: Any) -> None:
     value = result.result if type(result) is StopEvent else result
-    frame.step.output = _outline(getattr(value, "response", value))
+    frame.step.output = outline(getattr(value, "response", value))
 
 
 def _nodes_in(value: Any) -> list[Any]:
@@ -197,7 +194,6 @@ _FINISH: dict[roles.Role, Callable[[Frame, Any], Stream | None]] = {
     roles.RETRIEVER: _finish_list,
     roles.RERANKER: _finish_list,
     roles.EMBEDDING: lambda frame, vector: None,
-    roles.ENGINE: _finish_engine,
     roles.AGENT: _finish_agent,
 }
 

@@ -6,25 +6,23 @@ and go away with them: there is no table to grow.
 
 from collections.abc import Iterator
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from opengrade.integrations.llama_index.roles import Role
+from opengrade.integrations.llama_index.streams import Stream
 from opengrade.models.documents import Document
 from opengrade.tracing.record import Step
-
-if TYPE_CHECKING:
-    from opengrade.integrations.llama_index.streams import Stream
 
 
 class Frame:
     """One open span, and the step that records it."""
 
-    stream: "Stream | None" = None
+    stream: Stream | None = None
     """The latest stream that began directly inside."""
     documents: list[Document] | None = None
     """The latest list that was produced directly inside."""
-    responses: tuple[tuple[Any, Step], ...] = ()
-    """In an experiment, what each engine directly inside returned."""
+    ran_an_engine = False
+    """Whether an engine was asked directly inside."""
     shares_step = False
     """True for the inner half of one model call, such as the `complete` behind a `chat`."""
 

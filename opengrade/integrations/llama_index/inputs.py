@@ -1,5 +1,6 @@
 """Turning a dataset item into the arguments that each kind of app takes."""
 
+import dis
 import inspect
 from collections.abc import Iterator, Mapping
 from types import CodeType
@@ -10,8 +11,7 @@ from llama_index.core.workflow import StartEvent, Workflow
 
 from opengrade.integrations import calling
 from opengrade.integrations.bytecode import keys_read, uses_of
-from opengrade.integrations.llama_index.bytecode import keys_with_default
-from opengrade.integrations.llama_index.roles import AGENTS
+from opengrade.integrations.llama_index.versions import WORKFLOW_AGENTS
 from opengrade.integrations.target import Adapted
 from opengrade.models.chat import ChatTurn, RagChatInput, chat_input
 from opengrade.models.items import DatasetItemResponse
@@ -48,9 +48,9 @@ class WorkflowInput:
     def __init__(self, adapted: Adapted) -> None:
         self.adapted = adapted
         self.name = type(adapted.app).__name__
-        self.fields = adapted.app.start_event_class.model_fields
+        self.fields = _start_event(adapted.app).model_fields
         self.keys = _start_keys(adapted.app)
-        self.settings = {k for code, _ in _readers(adapted.app) for k in keys_with_default(code)}
+        self.settings = {k for code, _ in _readers(adapted.app) for k in _keys_with_default(code)}
 
     def __call__(self, item: DatasetItemResponse) -> dict[str, Any]:
         config, given = calling.config_for(self.adapted, item), self.adapted.input
@@ -71,7 +71,7 @@ class WorkflowInput:
         return keywords
 
     def explain_timeout(self, error: Exception, given: Mapping[str, Any]) -> Exception:
-        """A step that finds a keyword missing often returns nothing, and the workflow waits."""
+        """Name the keywords that were read and not given. A step that lacks one often waits."""
         absent = [key for key in self.keys if key not in given and key not in self.fields]
         if not absent or "start_event" in given:
             return error
@@ -113,19 +113,33 @@ class WorkflowInput:
         raise calling.shape_error(self.name, problem, "input='that keyword'")
 
 
+def _start_event(workflow: Workflow) -> type[StartEvent]:
+    return getattr(workflow, "start_event_class", StartEvent)
+
+
+def _keys_with_default(code: CodeType) -> set[str]:
+    """The names in `something.get("name", default)`."""
+    ops = list(dis.get_instructions(code))
+    return {
+        key.argval
+        for method, key, after in zip(ops, ops[1:], ops[2:], strict=False)
+        if (method.argval, key.opname) == ("get", "LOAD_CONST") and "CALL" not in after.opname
+    }
+
+
 def _start_keys(workflow: Workflow) -> list[str]:
-    if isinstance(workflow, AGENTS):
+    if isinstance(workflow, WORKFLOW_AGENTS):
         return ["user_msg", "chat_history"]
-    keys = list(workflow.start_event_class.model_fields)
+    keys = list(_start_event(workflow).model_fields)
     keys += [key for code, event in _readers(workflow) for key in keys_read(code, event)]
-    return [key for key in dict.fromkeys(keys) if not hasattr(workflow.start_event_class, key)]
+    return [key for key in dict.fromkeys(keys) if not hasattr(_start_event(workflow), key)]
 
 
 def _readers(workflow: Workflow) -> Iterator[tuple[CodeType, str]]:
     """The steps that take the start event and the helpers they hand it to, with its name there."""
     for step in workflow._get_steps().values():
         config = getattr(step, "_step_config", None) or getattr(step, "__step_config")
-        if workflow.start_event_class not in config.accepted_events:
+        if _start_event(workflow) not in config.accepted_events:
             continue
         function = inspect.unwrap(step)
         yield function.__code__, config.event_name

@@ -1,146 +1,139 @@
-"""A copy of an app for one item, so that no item sees another's chat and the original is as it was.
+"""A copy of an app for one item, so that no item sees another's state and the original is spared.
 
-Only what holds a conversation is copied. Indexes, models and clients stay shared.
+Lists, deques, dicts and sets are copied with what they hold, whatever their names. LlamaIndex's
+memories start afresh. Indexes, models and clients stay shared.
 """
 
 import copy
-import threading
 from collections import deque
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
 from llama_index.core.base.base_query_engine import BaseQueryEngine
-from llama_index.core.base.llms.types import ChatMessage
 from llama_index.core.chat_engine import CondenseQuestionChatEngine
 from llama_index.core.chat_engine.types import BaseChatEngine
-from llama_index.core.memory import (
-    BaseMemory,
-    ChatMemoryBuffer,
-    ChatSummaryMemoryBuffer,
-    Memory,
-    SimpleComposableMemory,
-)
+from llama_index.core.memory import BaseMemory
 from llama_index.core.query_engine import RetrieverQueryEngine
 from llama_index.core.storage.chat_store import BaseChatStore, SimpleChatStore
-from workflows.resource import ResourceManager
+from llama_index.core.workflow import Workflow
+
+from opengrade.integrations.llama_index.memories import fresh_memory
+from opengrade.integrations.llama_index.versions import RESOURCE_MANAGER
 
 App = TypeVar("App")
-_CONVERSATION_NAMES = ("history", "memory", "conversation")
-_NOT_THE_APP = ("builtins", "llama_index", "llama_index_instrumentation", "workflows")
-_DEPTH = 4
-_FEW = 100
-# `Memory` can hang when several threads use it at once.
-_reading = threading.Lock()
+_CONTAINERS = (list, deque, dict, set)
+_LIBRARY_PACKAGES = ("builtins", "llama_index", "llama_index_instrumentation", "workflows")
+_MAX_DEPTH = 6
+_MAX_MEMBERS = 1000
+"""A larger container, such as a corpus, is copied without copying each of its members."""
 
 
-def isolated(app: App, depth: int = _DEPTH) -> App:
-    """A shallow copy whose memories hold only their system turns and are kept nowhere."""
-    twin = copy.copy(app)
-    for fields in (vars(twin), getattr(twin, "__pydantic_private__", None) or {}):
-        fields.update({name: _own(name, value, depth) for name, value in fields.items()})
-    if isinstance(twin, CondenseQuestionChatEngine):
-        _own_synthesizer(twin)
-    return twin
+def isolated(app: App) -> App:
+    """Copy an engine or a workflow for one item."""
+    return _Copier().copy_object(app, _MAX_DEPTH)
 
 
-def holds_conversation(value: Any, depth: int = _DEPTH) -> bool:
-    if isinstance(value, BaseMemory | BaseChatEngine | BaseChatStore):
-        return True
-    return depth > 0 and any(holds_conversation(part, depth - 1) for part in _parts(value))
+def holds_conversation(value: Any, depth: int = _MAX_DEPTH) -> bool:
+    """Whether the value is, or holds, one of LlamaIndex's memories or chat engines."""
+    seen, level = set(), [value]
+    for _ in range(depth + 1):
+        if any(isinstance(part, BaseMemory | BaseChatEngine | BaseChatStore) for part in level):
+            return True
+        unseen = {id(part): part for part in level if id(part) not in seen}
+        seen.update(unseen)
+        level = [inner for part in unseen.values() for inner in _parts(part)]
+    return False
 
 
 def _parts(value: Any) -> Iterable[Any]:
-    """What an engine, a small container or an object of the app's own holds."""
-    if type(value) in (list, dict):
-        members = value.values() if type(value) is dict else value
-        return list(members) if len(value) <= _FEW else ()
-    is_own = type(value).__module__.partition(".")[0] not in _NOT_THE_APP
-    looks_inside = isinstance(value, BaseQueryEngine) or (is_own and not callable(value))
+    """What a small container, an engine or an object that is not LlamaIndex's holds."""
+    if isinstance(value, _CONTAINERS):
+        members = value.values() if isinstance(value, dict) else value
+        return list(members) if len(value) <= _MAX_MEMBERS else ()
+    is_other = not _is_from_library(type(value)) and not callable(value)
+    looks_inside = is_other or isinstance(value, BaseQueryEngine)
     return list(getattr(value, "__dict__", {}).values()) if looks_inside else ()
 
 
-def _own(name: str, value: Any, depth: int = _DEPTH) -> Any:
-    if isinstance(value, BaseMemory):
-        memory = _empty(value)
-        if turns := instructions_in(value):
-            memory.set(turns)
-        return memory
-    if isinstance(value, BaseChatStore):
-        return SimpleChatStore()
-    if isinstance(value, ResourceManager):
-        return _Resources(value)
-    if type(value) in (list, deque) and any(word in name for word in _CONVERSATION_NAMES):
-        turns = copy.copy(value)
-        turns.clear()
-        turns.extend(turn for turn in value if _is_instruction(turn))
-        return turns
-    if type(value) not in (list, dict, deque):
-        return isolated(value, depth - 1) if depth and holds_conversation(value, depth) else value
-    if not depth or not _parts(value):
-        return copy.copy(value)
-    if type(value) is dict:
-        return {key: _own("", member, depth - 1) for key, member in value.copy().items()}
-    return [_own("", member, depth - 1) for member in value]
+def _is_from_library(kind: type) -> bool:
+    return kind.__module__.partition(".")[0] in _LIBRARY_PACKAGES
 
 
-def instructions_in(memory: Any) -> list[ChatMessage]:
-    """The system turns that a memory was seeded with."""
-    if isinstance(memory, SimpleComposableMemory):
-        return instructions_in(memory.primary_memory)
-    # A summarising memory's system turn is an earlier conversation.
-    if not isinstance(memory, BaseMemory) or isinstance(memory, ChatSummaryMemoryBuffer):
-        return []
-    if isinstance(memory, Memory) and getattr(memory.sql_store, "_table", True) is None:
-        return []  # Nothing was put in it, and reading would open its database.
-    if not isinstance(memory, Memory) and "chat_store" not in vars(memory):
-        return []
-    with _reading:
-        return [turn.model_copy(deep=True) for turn in memory.get_all() if _is_instruction(turn)]
+class _Copier:
+    """Makes one item's copies. A value that the app holds in two places is copied once."""
+
+    def __init__(self) -> None:
+        self._copies: dict[int, tuple[Any, Any]] = {}
+        """By the original's id: the original, which keeps that id taken, and its copy."""
+
+    def copy_object(self, original: App, depth: int) -> App:
+        """Make a shallow copy, and give it its own state."""
+        twin = self._remember(original, copy.copy(original))
+        if isinstance(twin, Workflow):
+            vars(twin).update(_class_containers(twin))
+        for fields in (vars(twin), getattr(twin, "__pydantic_private__", None) or {}):
+            fields.update({name: self.own(value, depth) for name, value in fields.items()})
+        if isinstance(twin, CondenseQuestionChatEngine):
+            _copy_synthesizer(twin)
+        return twin
+
+    def own(self, value: Any, depth: int = _MAX_DEPTH) -> Any:
+        """The item's own version of a value, or the value itself if items can share it."""
+        if id(value) in self._copies:
+            return self._copies[id(value)][1]
+        if isinstance(value, BaseMemory):
+            return self._remember(value, fresh_memory(value))
+        if isinstance(value, BaseChatStore):
+            return self._remember(value, SimpleChatStore())
+        if isinstance(value, RESOURCE_MANAGER):
+            return _Resources(value, self)
+        if isinstance(value, _CONTAINERS):
+            return self._copy_container(value, depth)
+        if depth and (isinstance(value, Workflow) or holds_conversation(value, depth)):
+            return self.copy_object(value, depth - 1)
+        return value
+
+    def _copy_container(self, original: Any, depth: int) -> Any:
+        twin = self._remember(original, copy.copy(original))
+        if depth and len(twin) <= _MAX_MEMBERS and not isinstance(twin, set):
+            for key, member in list(twin.items() if isinstance(twin, dict) else enumerate(twin)):
+                is_plain = isinstance(member, str | int | float | None)
+                if not is_plain and (own := self.own(member, depth - 1)) is not member:
+                    twin[key] = own
+        return twin
+
+    def _remember(self, original: Any, twin: App) -> App:
+        self._copies[id(original)] = original, twin
+        return twin
 
 
-def _is_instruction(turn: Any) -> bool:
-    return (turn.get("role") if isinstance(turn, dict) else getattr(turn, "role", None)) == "system"
+def _class_containers(workflow: Workflow) -> dict[str, Any]:
+    """The containers that the app declared on the workflow's class, where it is not an agent."""
+    if hasattr(workflow, "__pydantic_fields_set__"):
+        return {}
+    declared = (name for kind in type(workflow).__mro__ for name in vars(kind))
+    names = {name for name in declared if not name.startswith("__")} - {*dir(Workflow)}
+    values = {name: getattr(type(workflow), name, None) for name in names - {*vars(workflow)}}
+    return {name: value for name, value in values.items() if isinstance(value, _CONTAINERS)}
 
 
 class _Resources:
-    """A workflow's resources, which it makes once and keeps; but for memories, one set an item."""
+    """A workflow's resources. They are made once and shared, but each item has its own memories."""
 
-    def __init__(self, shared: ResourceManager) -> None:
+    def __init__(self, shared: Any, copier: _Copier) -> None:
         self._shared = shared
-        self._own: dict[int, tuple[Any, Any]] = {}
+        self._copier = copier
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._shared, name)
 
     async def get(self, resource: Any) -> Any:
         value = await self._shared.get(resource)
-        if not isinstance(value, BaseMemory | BaseChatEngine):
-            return value
-        if id(value) not in self._own:
-            self._own[id(value)] = value, _own("", value)
-        return self._own[id(value)][1]
+        return self._copier.own(value) if isinstance(value, BaseMemory | BaseChatEngine) else value
 
 
-def _own_synthesizer(engine: CondenseQuestionChatEngine) -> None:
-    """This engine switches streaming off and on around each call, and threads would race."""
+def _copy_synthesizer(engine: CondenseQuestionChatEngine) -> None:
+    """Give the engine its own synthesizer, whose streaming it switches off and on at each call."""
     if isinstance(engine._query_engine, RetrieverQueryEngine):
         inner = engine._query_engine = copy.copy(engine._query_engine)
         inner._response_synthesizer = copy.copy(inner._response_synthesizer)
-
-
-def _empty(memory: BaseMemory) -> BaseMemory:
-    """A memory with the same limits and nothing in it."""
-    if isinstance(memory, SimpleComposableMemory):
-        return _empty(memory.primary_memory)
-    if "chat_store" in vars(memory):
-        return memory.model_copy(update={"chat_store": SimpleChatStore()})
-    if not isinstance(memory, Memory):
-        return ChatMemoryBuffer.from_defaults()
-    if not memory.memory_blocks:
-        # The same window, without opening a database for each item.
-        limit = int(memory.token_limit * memory.chat_history_token_ratio)
-        return ChatMemoryBuffer(token_limit=limit, tokenizer_fn=memory.tokenizer_fn)
-    read_only = {"accept_short_term_memory": False}
-    blocks = [block.model_copy(update=read_only) for block in memory.memory_blocks]
-    store = Memory.from_defaults().sql_store
-    return memory.model_copy(update={"sql_store": store, "memory_blocks": blocks})

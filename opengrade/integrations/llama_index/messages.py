@@ -59,10 +59,17 @@ def finish_call(call: ModelCall, response: Any) -> str:
 def to_message(message: Any) -> Message:
     calls = [
         (block.tool_name, block.tool_kwargs)
-        for block in message.blocks
+        for block in getattr(message, "blocks", ())
         if block.block_type == "tool_call"
     ] or [_tool_call(call) for call in message.additional_kwargs.get("tool_calls") or ()]
-    return Message(message.role.value, message.content or "", calls or None)
+    return Message(message.role.value, _text_of(message.content), calls or None)
+
+
+def _text_of(content: Any) -> str:
+    """Read a message's content, which in early versions may be a list of blocks."""
+    if isinstance(content, list):
+        return "\n".join(_at(block, "text") or "" for block in content)
+    return str(content or "")
 
 
 def _tool_call(call: Any) -> tuple[str, Any]:

@@ -13,7 +13,7 @@ from llama_index.core.chat_engine.types import StreamingAgentChatResponse
 from llama_index.core.workflow import Event
 
 from opengrade.integrations.calling import chosen_output, shape_error
-from opengrade.integrations.llama_index.contents import event_fields, text_of
+from opengrade.integrations.llama_index.contents import event_fields, outline, text_of
 from opengrade.integrations.target import Adapted
 from opengrade.models.answers import answer_text
 from opengrade.models.plain import dumps
@@ -22,14 +22,16 @@ from opengrade.tracing.record import current_step
 _ANSWER_KEYS = ("answer", "output", "result", "response")
 
 
-def answer_of(result: Any, adapted: Adapted) -> Any:
+def answer_of(result: Any, adapted: Adapted, *, lenient: bool = False) -> Any:
+    """Read the answer. If none stands out, `lenient` gives the whole result, not an error."""
     value = _chosen(result, adapted)
-    return _text(asyncio_run(_drained(value)) if _is_async(value) else value, adapted)
+    return _text(asyncio_run(_drained(value)) if _is_async(value) else value, adapted, lenient)
 
 
-async def await_answer_of(result: Any, adapted: Adapted) -> Any:
+async def await_answer_of(result: Any, adapted: Adapted, *, lenient: bool = False) -> Any:
+    """Do as `answer_of`, on the running loop."""
     value = _chosen(result, adapted)
-    return _text(await _drained(value) if _is_async(value) else value, adapted)
+    return _text(await _drained(value) if _is_async(value) else value, adapted, lenient)
 
 
 def _chosen(result: Any, adapted: Adapted) -> Any:
@@ -65,7 +67,7 @@ def _written_by_a_model(values: list[Any]) -> list[str]:
     return texts if all(text.strip() in replies for text in texts) else []
 
 
-def _text(value: Any, adapted: Adapted) -> Any:
+def _text(value: Any, adapted: Adapted, lenient: bool) -> Any:
     if isinstance(value, StreamingResponse):
         value = value.get_response()
     elif isinstance(value, StreamingAgentChatResponse):
@@ -78,6 +80,8 @@ def _text(value: Any, adapted: Adapted) -> Any:
         return value
     if (text := answer_text(value)) is not None:
         return text
+    if lenient:
+        return outline(value)
     if isinstance(value, tuple):
         problem = "returned a tuple with no clear answer"
         raise shape_error(type(adapted.app).__name__, problem, "output=lambda result: result[0]")

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
-from llama_index.core.agent.workflow import AgentWorkflow, BaseWorkflowAgent
 from llama_index.core.base.base_query_engine import BaseQueryEngine
 from llama_index.core.base.base_retriever import BaseRetriever
 from llama_index.core.base.base_selector import BaseSelector
@@ -18,9 +17,13 @@ from llama_index.core.response_synthesizers.base import BaseSynthesizer
 from llama_index.core.tools.types import BaseTool
 from llama_index.core.workflow import Workflow
 
+from opengrade.integrations.llama_index.versions import WORKFLOW_AGENTS
+
 
 @dataclass(frozen=True, eq=False)
 class Role:
+    """A kind of span: the classes and methods that make it, and the step that it becomes."""
+
     kind: str
     """An OpenInference span kind."""
     classes: tuple[type, ...] = ()
@@ -31,8 +34,6 @@ class Role:
         method = method.lstrip("_")
         return method in self.methods or method.removeprefix("a") in self.methods
 
-
-AGENTS = (BaseWorkflowAgent, AgentWorkflow)
 
 MODEL = Role(
     "LLM", (BaseLLM, MultiModalLLM), ("chat", "complete", "stream_chat", "stream_complete")
@@ -48,7 +49,7 @@ PLANNER = Role(
 )
 TOOL = Role("TOOL", (BaseTool,), ("call", "call__"))
 EMBEDDING = Role("EMBEDDING", (BaseEmbedding,), ("get_query_embedding",))
-AGENT = Role("AGENT", AGENTS, ("run",))
+AGENT = Role("AGENT", WORKFLOW_AGENTS, ("run",))
 WORKFLOW = Role("CHAIN", (Workflow,), ("run",))
 FUNCTION = Role("CHAIN")
 """A workflow's step, or a function that the app itself decorated with `dispatcher.span`."""
@@ -76,6 +77,16 @@ def role_of(owner: type, name: str) -> Role | None:
     for role in _ROLES:
         if issubclass(owner, role.classes) and role.has(method):
             return role
-    if name.startswith(_PLUMBING) or method.startswith("_") or issubclass(owner, AGENTS):
+    if name.startswith(_PLUMBING) or method.startswith("_") or issubclass(owner, WORKFLOW_AGENTS):
         return None
     return FUNCTION if owner is type(None) or issubclass(owner, Workflow) else None
+
+
+@lru_cache(maxsize=4096)
+def step_name(role: Role, owner: type, name: str) -> str:
+    """Name a step for its object's own class. Older versions name spans for a base class."""
+    if role is RERANKER:
+        return owner.__name__  # Summaries show it, as the step that dropped a document.
+    if owner is type(None):
+        return name
+    return f"{owner.__name__}.{name.rpartition('.')[2].removeprefix('_')}"

@@ -1,156 +1,139 @@
-"""Ending a retrieval-only run where the answer would begin, and only where that is certain.
+"""Ending a retrieval-only run at `answer_step=`, or at a stock engine's synthesizer.
 
 LlamaIndex's dispatcher swallows whatever a handler raises, and its callback managers are the
 app's own objects, some made in mid-run. So while such runs last, `CallbackManager.on_event_start`
-is wrapped; the wrapper does nothing outside their contexts.
+is wrapped. The wrapper does nothing for any other call.
 """
 
-import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from llama_index.core.callbacks import CallbackManager, CBEventType
 
-from opengrade.evidence.calls import Call, is_retrieving
 from opengrade.integrations.calling import RetrievalDone
-from opengrade.integrations.llama_index import roles
+from opengrade.integrations.hooks import SharedHooks, wrapped_method
+from opengrade.integrations.llama_index import roles, stock
 from opengrade.integrations.llama_index.frames import Frame, current_frame
-from opengrade.integrations.llama_index.last_step import (
-    callers_only_return,
-    calls_once,
-    ends_with_answer,
-    is_hand_written,
-    only_delegates,
-    uses_every_node,
-)
+from opengrade.tracing.record import RunRecord, Step, current_step, suppressed
 
-_NOT_THE_START = (roles.RETRIEVER, roles.RERANKER, roles.PLANNER, roles.SYNTHESIZER)
-_EVENTS = {CBEventType.SYNTHESIZE: roles.SYNTHESIZER, CBEventType.LLM: roles.MODEL}
+_BEFORE_THE_ANSWER = (roles.RETRIEVER, roles.RERANKER, roles.PLANNER)
+_ROLE_OF_EVENT = {CBEventType.SYNTHESIZE: roles.SYNTHESIZER, CBEventType.LLM: roles.MODEL}
 
 
 class _StopWorkflow(Exception):
-    """Older workflow runtimes hang on anything that is not an `Exception`."""
+    """Stands for `RetrievalDone`, since older workflow runtimes hang on a `BaseException`."""
 
 
 def is_failure(error: BaseException | None) -> bool:
+    """Whether a span ended in an error, as opposed to being stopped or cancelled."""
     return isinstance(error, Exception) and not isinstance(error, _StopWorkflow)
 
 
-class Watch:
-    """Follows one item's run: marks the step that the user named, and stops there if asked."""
+class AnswerWatch:
+    """Follows one item's run. It marks the step that the user named, and stops there if asked."""
 
     def __init__(self, answer_step: str | None, *, stops: bool, in_workflow: bool) -> None:
         self.answer_step = answer_step
         self.stops = stops
         self.in_workflow = in_workflow
         self.stopped = False
+        self._frames: dict[Step, Frame] = {}
         self._named: set[Frame] = set()
 
-    def see(self, frame: Frame) -> None:
-        name = frame.step.name
-        if self.answer_step in (name, *name.split(".")[-2:]):
-            # An engine's parts may be engines too, with steps of the same name.
-            engines = [outer.instance for outer in frame.enclosing() if outer.role is roles.ENGINE]
-            if self.in_workflow or (engines and all(map(only_delegates, engines[1:]))):
-                frame.step.answers = True
-                self._named.add(frame)
+    def on_span(self, frame: Frame) -> None:
+        """Note a span that has just begun, and mark it if it is the answer step."""
+        self._frames[frame.step] = frame
+        if self._is_answer_step(frame):
+            frame.step.answers = True
+            self._named.add(frame)
 
-    def before(self, event: CBEventType) -> None:
-        frame = current_frame.get()
-        while frame is not None and frame.shares_step:
-            frame = frame.outer
-        if frame is None or frame.role is not _EVENTS.get(event):
+    def on_event(self, event: CBEventType, step: Step) -> None:
+        """Raise if the synthesizer or the model call that is starting would write the answer."""
+        frame = self._frames.get(step)
+        if frame is None or frame.role is not _ROLE_OF_EVENT.get(event):
             return
-        if self.stopped or self._begins_answer(frame):
-            self.stopped = frame.step.answers = True
-            if frame.outer is not None:
-                frame.outer.step.input_documents = None  # The prompt shows which it kept.
+        if not self.stopped and self._begins_answer(frame):
+            self.stopped = step.answers = True
+            if frame.role is roles.MODEL and step.parent is not None:
+                step.parent.input_documents = None  # The prompt shows which of them it kept.
+        if self.stopped:  # Also for later calls, in case the app catches this.
             raise _StopWorkflow if self.in_workflow else RetrievalDone
 
-    def _begins_answer(self, frame: Frame) -> bool:
-        outer = frame.outer
-        if frame.role is roles.SYNTHESIZER:
-            return uses_every_node(frame.instance) and self._is_last(frame)
-        if outer is not None and outer.role is roles.SYNTHESIZER:
-            is_only_call = calls_once(outer.instance) and callers_only_return()
-            return (is_only_call or _holds_latest_list(frame)) and self._is_last(outer)
-        return self._is_last(frame)
-
-    def _is_last(self, frame: Frame) -> bool:
-        around = list(frame.enclosing())
-        if not around or any(outer.role in _NOT_THE_START for outer in around):
+    def _is_answer_step(self, frame: Frame) -> bool:
+        name = frame.step.name
+        if self.answer_step not in (name, *name.split(".")[-2:]):
             return False
-        named = not self._named.isdisjoint([frame, *around])
-        if named and (frame.role is roles.SYNTHESIZER or _holds_latest_list(frame)):
-            return True
-        known = all(f.role is roles.ENGINE and ends_with_answer(f.instance) for f in around)
-        # A model that a stock engine calls by itself only rewrites the question.
-        asked = known and (frame.role is roles.SYNTHESIZER or is_hand_written(around[0].instance))
-        return asked and callers_only_return() and not _may_be_a_check(frame)
+        # An engine's parts may be engines too, with steps of the same name.
+        engines = [outer.instance for outer in self._around(frame) if outer.role is roles.ENGINE]
+        return self.in_workflow or (bool(engines) and all(map(stock.answers_once, engines[1:])))
+
+    def _begins_answer(self, frame: Frame) -> bool:
+        around = self._around(frame)
+        if any(outer.role in _BEFORE_THE_ANSWER for outer in around):
+            return False
+        is_named = not self._named.isdisjoint([frame, *around])
+        if frame.role is roles.SYNTHESIZER:
+            is_last = is_named or _only_stock_engines(around)
+            return is_last and type(frame.instance) in stock.SHOWS_EVERY_NODE
+        if around and type(around[0].instance) in stock.CALLS_ONCE:
+            return is_named or _only_stock_engines(around[1:])
+        return is_named and _holds_latest_list(frame.step)
+
+    def _around(self, frame: Frame) -> list[Frame]:
+        """The spans around this one, innermost first. Steps show them across threads too."""
+        around, step = [], frame.step.parent
+        while step is not None:
+            if step in self._frames:
+                around.append(self._frames[step])
+            step = step.parent
+        return around
 
 
-def _may_be_a_check(frame: Frame) -> bool:
-    """Whether a model has written prose since the last search, which may have been the answer."""
-    if frame.role is not roles.MODEL:
+def _only_stock_engines(frames: list[Frame]) -> bool:
+    return bool(frames) and all(stock.answers_once(frame.instance) for frame in frames)
+
+
+def _holds_latest_list(step: Step) -> bool:
+    """Whether a call's prompt has every document found. If not, more calls may follow."""
+    lists = [other for other in step.record.steps or () if other.documents is not None]
+    if not lists or step.call is None:
         return False
-    for step in reversed(frame.step.record.steps or ()):
-        if step.kind == "RETRIEVER":
-            break
-        call = step.call
-        if call and call.reply and not (is_retrieving(step) or Call(step, call).verdicts):
-            return True
-    return False
+    latest = max(lists, key=lambda other: other.end_ns or 0).documents or []
+    prompt = "\n".join(message.content for message in step.call.messages)
+    return all(document.text.strip() in prompt for document in latest)
 
 
-def _holds_latest_list(frame: Frame) -> bool:
-    """Whether a prompt has every document found. If not, the step may have more calls to make."""
-    steps, call = frame.step.record.steps or [], frame.step.call
-    found = [step for step in steps if step.documents is not None]
-    latest = max(found, key=lambda step: step.end_ns or 0).documents if found else None
-    prompt = "\n".join(message.content for message in call.messages) if call else ""
-    return latest is not None and all(document.text.strip() in prompt for document in latest)
-
-
-watch: ContextVar[Watch | None] = ContextVar("opengrade_llama_watch", default=None)
+watches: dict[RunRecord, AnswerWatch] = {}
+"""The runs in progress that have an answer step to mark, or that may stop."""
 
 
 @contextmanager
-def watching(run: Watch) -> Iterator[None]:
-    """Run the block under `run`. If that stops it, the block ends quietly."""
-    token = watch.set(run)
-    _gate.hold(int(run.stops))
-    try:
+def watching(answer_step: str | None, *, stops: bool, in_workflow: bool) -> Iterator[None]:
+    """Follow the current item through the block. If its run is stopped, the block ends quietly."""
+    watch, root = AnswerWatch(answer_step, stops=stops, in_workflow=in_workflow), current_step.get()
+    if root is None or not (stops or answer_step):
         yield
+        return
+    watches[root.record] = watch
+    try:
+        with _event_hook if stops else nullcontext():
+            yield
     except (RetrievalDone, Exception):
-        if not run.stopped:
+        if not watch.stopped:
             raise
     finally:
-        _gate.hold(-int(run.stops))
-        watch.reset(token)
+        del watches[root.record]
 
 
-class _Gate:
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._runs = 0
-        self._original = CallbackManager.on_event_start
-
-    def hold(self, change: int) -> None:
-        with self._lock:
-            if change > 0 and not self._runs:
-                self._original = CallbackManager.on_event_start
-                CallbackManager.on_event_start = _on_event_start  # type: ignore[method-assign]
-            self._runs += change
-            if change < 0 and not self._runs:
-                CallbackManager.on_event_start = self._original  # type: ignore[method-assign]
+def _on_event_start(start: Any, manager: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    frame = current_frame.get()
+    watch = None if frame is None or suppressed.get() else watches.get(frame.step.record)
+    if frame is not None and watch is not None and watch.stops:
+        watch.on_event(args[0] if args else kwargs["event_type"], frame.step)
+    return start(*args, **kwargs)
 
 
-def _on_event_start(self: Any, event_type: CBEventType, *args: Any, **kwargs: Any) -> str:
-    if (run := watch.get()) is not None and run.stops:
-        run.before(event_type)
-    return _gate._original(self, event_type, *args, **kwargs)
-
-
-_gate = _Gate()
+_event_hook = SharedHooks(
+    lambda: wrapped_method(CallbackManager, "on_event_start", _on_event_start)
+)

@@ -13,18 +13,18 @@ from llama_index.core.tools import BaseTool
 from llama_index.core.workflow import InputRequiredEvent, Workflow, WorkflowTimeoutError
 
 from opengrade.integrations.calling import full_run_note
-from opengrade.integrations.llama_index import inputs, last_step, roles
-from opengrade.integrations.llama_index.bytecode import is_stub
-from opengrade.integrations.llama_index.isolation import (
-    holds_conversation,
-    instructions_in,
-    isolated,
-)
+from opengrade.integrations.llama_index import inputs, roles, stock
+from opengrade.integrations.llama_index.isolation import holds_conversation, isolated
+from opengrade.integrations.llama_index.memories import system_turns
 from opengrade.integrations.llama_index.results import answer_of, await_answer_of
-from opengrade.integrations.llama_index.stopping import Watch, watching
+from opengrade.integrations.llama_index.stopping import watching
+from opengrade.integrations.llama_index.versions import WORKFLOW_AGENTS
 from opengrade.integrations.target import Adapted, Target
 from opengrade.models.errors import OpengradeError
 from opengrade.models.items import DatasetItemResponse
+
+_METHODS = (("_retrieve", "_aretrieve"), ("_query", "_aquery"), ("chat", "achat"))
+_CUSTOM_METHODS = (("custom_query", "acustom_query"),)
 
 
 def make_target(adapted: Adapted, *, retrieval_only: bool) -> Target | None:
@@ -64,8 +64,8 @@ def _engine(adapted: Adapted, retrieval_only: bool) -> Target:
     _refuse_options(adapted, "config")
     _check_answer_step(adapted, _engine_step_names(app))
     awaits, copies = _is_async_only(app), chats or holds_conversation(app)
-    method = "a" * awaits + ("chat" if chats else "query")
-    seeded = instructions_in(vars(app).get("_memory"))
+    blocking, awaited = ("chat", "achat") if chats else ("query", "aquery")
+    seeded = system_turns(vars(app).get("_memory") or vars(app).get("memory"))
 
     def arguments(_: Adapted, item: DatasetItemResponse) -> list[Any]:
         if not chats:
@@ -75,16 +75,15 @@ def _engine(adapted: Adapted, retrieval_only: bool) -> Target:
         return [question, *([*seeded, *turns] for turns in history)]
 
     def call(item: DatasetItemResponse) -> Any:
-        ask = getattr(isolated(app) if copies else app, method)
-        with watching(Watch(adapted.answer_step, stops=retrieval_only, in_workflow=False)):
-            answer = answer_of(ask(*arguments(adapted, item)), adapted)
-        return None if retrieval_only else answer
+        ask = getattr(isolated(app) if copies else app, blocking)
+        with watching(adapted.answer_step, stops=retrieval_only, in_workflow=False):
+            return answer_of(ask(*arguments(adapted, item)), adapted, lenient=retrieval_only)
 
     async def acall(item: DatasetItemResponse) -> Any:
-        ask = getattr(isolated(app) if copies else app, method)
-        with watching(Watch(adapted.answer_step, stops=retrieval_only, in_workflow=False)):
-            answer = await await_answer_of(await ask(*arguments(adapted, item)), adapted)
-        return None if retrieval_only else answer
+        ask = getattr(isolated(app) if copies else app, awaited)
+        with watching(adapted.answer_step, stops=retrieval_only, in_workflow=False):
+            result = await ask(*arguments(adapted, item))
+            return await await_answer_of(result, adapted, lenient=retrieval_only)
 
     note = _engine_note(app) if retrieval_only and not adapted.answer_step else None
     return Target(_name(app), acall if awaits else call, awaits, _check(adapted, arguments), note)
@@ -96,13 +95,13 @@ def _workflow(adapted: Adapted, retrieval_only: bool) -> Target:
     stops = retrieval_only and adapted.answer_step is not None
 
     async def call(item: DatasetItemResponse) -> Any:
-        with watching(Watch(adapted.answer_step, stops=stops, in_workflow=True)):
+        with watching(adapted.answer_step, stops=stops, in_workflow=True):
             given = keywords(item)
             try:
                 result = await _finished(isolated(app).run(**given))
             except WorkflowTimeoutError as error:
                 raise keywords.explain_timeout(error, given) from None
-        return None if retrieval_only else await await_answer_of(result, adapted)
+            return await await_answer_of(result, adapted, lenient=retrieval_only)
 
     note = full_run_note(_name(app)) if retrieval_only and not stops else None
     check = _check(adapted, lambda _, item: keywords(item))
@@ -125,44 +124,47 @@ async def _finished(handler: Any) -> Any:
 
 
 def _is_async_only(app: Any) -> bool:
-    """Whether it, or a part that it searches with, left its blocking method unwritten."""
-    names = ["custom_query"] if hasattr(app, "custom_query") else ["_retrieve", "_query", "chat"]
-    methods = [inspect.unwrap(m) for name in names if (m := getattr(type(app), name, None))]
+    """Whether the app, or a part that it searches with, wrote only its async method."""
+    methods = _CUSTOM_METHODS if hasattr(app, "custom_query") else _METHODS
+    if any(_is_stub(app, blocking) and not _is_stub(app, twin) for blocking, twin in methods):
+        return True
     parts = [vars(app).get(name) for name in ("_retriever", "_query_engine")]
-    return any(is_stub(method.__code__) for method in methods) or any(
-        _is_async_only(part) for part in parts if part is not None
-    )
+    return any(_is_async_only(part) for part in parts if part is not None)
+
+
+def _is_stub(app: Any, method: str) -> bool:
+    """Whether a method uses nothing but, at most, NotImplementedError."""
+    code = getattr(inspect.unwrap(getattr(type(app), method, len)), "__code__", None)
+    return code is not None and {*code.co_names, *code.co_freevars} <= {"NotImplementedError"}
 
 
 def _step_names(workflow: Any) -> list[str]:
-    if not isinstance(workflow, roles.AGENTS):
+    if not isinstance(workflow, WORKFLOW_AGENTS):
         return [name for name in workflow._get_steps() if not name.startswith("_")]
     agents = getattr(workflow, "agents", None) or {"": workflow}
     return [tool.metadata.get_name() for agent in agents.values() for tool in agent.tools or ()]
 
 
 def _engine_step_names(app: Any) -> list[str]:
+    """The names that `answer_step=` can give for an engine."""
     names = []
-    for engine in last_step.answering_engines(app):
-        if last_step.ends_with_answer(engine) or "_response_synthesizer" in vars(engine):
+    for engine in stock.answering_engines(app):
+        is_custom = not type(engine).__module__.startswith("llama_index.")
+        if is_custom or stock.answers_once(engine) or "_response_synthesizer" in vars(engine):
             parts = [_name(part) for part in vars(engine).values() if _can_answer(part)]
             names += ["synthesize", *parts]
-        names += ["complete", "chat"] * last_step.has_own_code(engine)
+        if is_custom:
+            names += ["complete", "chat"]
     return list(dict.fromkeys(names))
 
 
 def _engine_note(app: Any) -> str | None:
-    engines = list(last_step.answering_engines(app))
-    if not _engine_step_names(app):
-        return f"{_name(app)} ran in full, answers included: it may retrieve again after any."
-    if not all(map(last_step.ends_with_answer, engines)):
+    """The sentence that says that a retrieval-only run pays for answers, if it does."""
+    if stock.stops_before_answering(app):
+        return None
+    if _engine_step_names(app):
         return full_run_note(_name(app))
-    if any(map(last_step.has_own_code, engines)):
-        return (
-            f"{_name(app)} ran in full, answer included, wherever its own code does more than "
-            "return that answer. opengrade.adapt(app, answer_step=...) says where to stop."
-        )
-    return None
+    return f"{_name(app)} runs in full, answers included, since it may search again after any."
 
 
 def _check(

@@ -6,6 +6,7 @@ from zoo_common import LOG
 
 from tests.integrations.llama_index import (  # noqa: F401
     tutorial_advanced,
+    tutorial_agents,
     tutorial_engines,
     tutorial_indexes,
     tutorial_workflows,

@@ -4,6 +4,7 @@ import time
 from typing import Annotated
 
 import pytest
+from llama_index.core import memory as memories
 from llama_index.core.base.llms.types import ChatMessage
 from llama_index.core.chat_engine import (
     CondensePlusContextChatEngine,
@@ -13,14 +14,11 @@ from llama_index.core.chat_engine import (
 from llama_index.core.memory import (
     ChatMemoryBuffer,
     ChatSummaryMemoryBuffer,
-    Memory,
     SimpleComposableMemory,
-    StaticMemoryBlock,
 )
 from llama_index.core.query_engine import RetrieverQueryEngine
 from llama_index.core.workflow import StartEvent, StopEvent, Workflow, step
 from llama_index_apps import KeywordRetriever, RagFlow, engine_over
-from workflows.resource import Resource
 from zoo_common import HISTORY, Q_FOLLOW_UP
 
 from opengrade import OpengradeError, adapt, chat_input
@@ -30,11 +28,12 @@ MEMORIES = {
     "buffer": ChatMemoryBuffer.from_defaults,
     "summary": lambda: ChatSummaryMemoryBuffer.from_defaults(token_limit=500),
     "composed": SimpleComposableMemory.from_defaults,
-    "sql": Memory.from_defaults,
-    "blocks": lambda: Memory.from_defaults(
-        memory_blocks=[StaticMemoryBlock(name="policy", static_content="Be brief.")]
-    ),
 }
+if hasattr(memories, "Memory"):
+    MEMORIES["sql"] = memories.Memory.from_defaults
+    MEMORIES["blocks"] = lambda: memories.Memory.from_defaults(
+        memory_blocks=[memories.StaticMemoryBlock(name="policy", static_content="Be brief.")]
+    )
 CHATS = [
     {"input": {"history": [{"role": "user", "content": f"<{n}>"}] * (n % 2), "question": "refund"}}
     for n in range(12)
@@ -88,19 +87,25 @@ class Remembering(Workflow):
         return StopEvent(result=await self.engine.achat(ev.message, ev.get("chat_history") or None))
 
 
-class WithResource(Workflow):
-    @step
-    async def reply(
-        self,
-        ev: StartEvent,
-        memory: Annotated[ChatMemoryBuffer, Resource(lambda: ChatMemoryBuffer.from_defaults())],
-    ) -> StopEvent:
-        memory.put_messages([*ev.history, ChatMessage(content=ev["question"])])
-        return StopEvent(result=str(memory.get_all()))
+def with_resource():
+    resources = pytest.importorskip("workflows.resource")
+    fresh = resources.Resource(lambda: ChatMemoryBuffer.from_defaults())
+
+    class WithResource(Workflow):
+        @step
+        async def reply(
+            self,
+            ev: StartEvent,
+            memory: Annotated[ChatMemoryBuffer, fresh],
+        ) -> StopEvent:
+            memory.put_messages([*ev.history, ChatMessage(content=ev["question"])])
+            return StopEvent(result=str(memory.get_all()))
+
+    return WithResource()
 
 
 @pytest.mark.parametrize("concurrency", [1, 6])
-@pytest.mark.parametrize("workflow", [Remembering, WithResource])
+@pytest.mark.parametrize("workflow", [Remembering, with_resource])
 def test_a_workflow_that_keeps_a_memory_starts_each_item_afresh(og, workflow, concurrency):
     result = og.evaluate(dataset=CHATS, task=workflow(), metrics=[], max_concurrency=concurrency)
 
@@ -117,7 +122,7 @@ def test_an_app_that_takes_no_history_is_refused_before_it_runs(og, app):
     assert run.context["search_query"] == Q_FOLLOW_UP
 
 
-@pytest.mark.parametrize("kind", ["buffer", "composed", "sql", "blocks"])
+@pytest.mark.parametrize("kind", [kind for kind in MEMORIES if kind != "summary"])
 def test_a_system_turn_in_the_memory_reaches_every_item_once(og, kind):
     memory = MEMORIES[kind]()
     memory.set([ChatMessage(role="system", content="Speak as a pirate."), ChatMessage("<own>")])

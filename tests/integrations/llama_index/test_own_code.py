@@ -1,6 +1,7 @@
 """Apps with code of their own around the stock parts: what is read from it, and where runs stop."""
 
 import logging
+from contextlib import nullcontext
 
 import pytest
 from llama_index.core import PromptTemplate, Response, SummaryIndex, VectorStoreIndex
@@ -15,7 +16,7 @@ from llama_index.core.query_engine import (
     CustomQueryEngine,
     RetrieverQueryEngine,
 )
-from llama_index.core.response_synthesizers import CompactAndRefine, SimpleSummarize
+from llama_index.core.response_synthesizers import CompactAndRefine, Generation, SimpleSummarize
 from llama_index.core.retrievers import RecursiveRetriever
 from llama_index.core.schema import IndexNode, NodeRelationship, NodeWithScore, TextNode
 from llama_index.core.tools import QueryEngineTool
@@ -98,17 +99,51 @@ class PassesTwoChunks(CompactAndRefine):
 @pytest.mark.parametrize(
     ("app", "ids", "paid"),
     [
-        (Tidies(), REFUND[:2], 0),
-        (OnlyAsync(), REFUND[:2], 0),
-        (TriesAgain(), SHIP, 1),
+        (Tidies(), REFUND[:2], 1),
+        (OnlyAsync(), REFUND[:2], 1),
+        (TriesAgain(), SHIP, 2),
         (EachInTurn(), REFUND, 3),
         (ChecksItsAnswer(), REFUND[:2], 1),
-        (RetrieverQueryEngine(RETRIEVER, PassesTwoNodes(llm=LLM)), REFUND[:2], 0),
+        (RetrieverQueryEngine(RETRIEVER, PassesTwoNodes(llm=LLM)), REFUND[:2], 1),
         (RetrieverQueryEngine(RETRIEVER, PassesTwoChunks(llm=LLM)), REFUND[:2], 1),
     ],
 )
-def test_a_retrieval_run_stops_only_where_the_documents_are_settled(og, app, ids, paid):
+def test_an_app_with_code_of_its_own_runs_in_full_and_says_so(og, app, ids, paid):
     assert both_ways(og, app) == (ids, ids, paid)
+    assert "in full" in str(og.evaluate_retrieval(dataset=ONE, retriever=app).summary())
+
+
+class Plain(CustomQueryEngine):
+    def custom_query(self, query_str):
+        return LLM.complete(context(RETRIEVER.retrieve(query_str))).text
+
+
+class Guarded(CustomQueryEngine):
+    def custom_query(self, query_str):
+        with nullcontext():
+            return LLM.complete(context(RETRIEVER.retrieve(query_str))).text
+
+
+@pytest.mark.parametrize(("answer_step", "paid"), [(None, 1), ("complete", 0)])
+def test_a_with_block_does_not_change_what_a_retrieval_run_pays_for(og, answer_step, paid):
+    guarded, plain = (adapt(engine(), answer_step=answer_step) for engine in (Guarded, Plain))
+
+    assert both_ways(og, guarded) == both_ways(og, plain) == (REFUND, REFUND, paid)
+
+
+def test_a_synthesizer_that_ignores_its_nodes_earns_nothing_in_either_kind_of_run(og):
+    app = RetrieverQueryEngine(RETRIEVER, Generation(llm=LLM))
+
+    assert both_ways(og, app) == ([], [], 0)
+
+
+def test_a_subclass_that_asks_another_engine_first_is_not_stopped_there(og):
+    class AsksFirst(RetrieverQueryEngine):
+        def retrieve(self, query_bundle):
+            engine_over(RETRIEVER).query(Q_SHIP)
+            return super().retrieve(query_bundle)
+
+    assert both_ways(og, AsksFirst.from_args(RETRIEVER, llm=LLM)) == (REFUND, REFUND, 2)
 
 
 def test_documents_cut_off_to_fit_the_window_do_not_count_in_either_kind_of_run(og):
@@ -190,7 +225,7 @@ def test_nodes_from_outside_any_retriever_count_where_the_synthesizer_got_them(o
             return CompactAndRefine(llm=LLM).synthesize(query_str, nodes)
 
     ids = [None, *REFUND[:kept]]
-    assert both_ways(og, AddsTheWeb()) == (ids, ids, 0)
+    assert both_ways(og, AddsTheWeb()) == (ids, ids, 1)
 
 
 def test_a_document_cut_into_several_citations_counts_once(og):

@@ -9,7 +9,6 @@ from types import SimpleNamespace
 
 import pytest
 from llama_index.core import Settings
-from llama_index.core.agent.workflow import FunctionAgent
 from llama_index.core.base.llms.types import ChatMessage, ChatResponse, CompletionResponse
 from llama_index.core.callbacks import CallbackManager
 from llama_index.core.chat_engine import ContextChatEngine
@@ -20,6 +19,7 @@ from llama_index_apps import (
     APPS,
     FakeLLM,
     FakeToolLLM,
+    FunctionAgent,
     KeywordRetriever,
     RagFlow,
     ReverseTopTwo,
@@ -38,6 +38,8 @@ from opengrade.integrations.llama_index import (
     model_calls,
 )
 from tests.integrations.llama_index.tutorial_engines import Scripted
+
+needs_agents = pytest.mark.skipif(FunctionAgent is None, reason="Needs a later LlamaIndex.")
 
 
 class Paris(FakeLLM):
@@ -296,6 +298,7 @@ def test_usage_and_tool_calls_are_read_and_the_key_is_not(traced, raw):
     assert "very-secret" not in repr(span)
 
 
+@needs_agents
 def test_hiding_content_keeps_the_apps_text_out_of_every_span():
     tool = RetrieverTool.from_defaults(KeywordRetriever(), name="kb", description="PRIVATE-4711")
 
@@ -334,6 +337,7 @@ def test_workflows_started_side_by_side_are_separate_traces(traced):
     assert sorted(len(trace.spans) for trace in traces(traced)) == [1, 5, 5]
 
 
+@needs_agents
 def test_an_agent_shows_its_model_and_tool_calls(traced):
     tool = RetrieverTool.from_defaults(KeywordRetriever(), name="kb")
 

@@ -4,7 +4,6 @@ import asyncio
 import json
 
 from llama_index.core import Document, SummaryIndex, VectorStoreIndex, get_response_synthesizer
-from llama_index.core.agent.workflow import FunctionAgent
 from llama_index.core.base.llms.types import ChatMessage
 from llama_index.core.chat_engine.types import AgentChatResponse, BaseChatEngine
 from llama_index.core.evaluation import FaithfulnessEvaluator
@@ -24,7 +23,13 @@ from llama_index.core.selectors import LLMSingleSelector
 from llama_index.core.tools import QueryEngineTool, RetrieverTool
 from llama_index.core.vector_stores import VectorStoreQuery
 from llama_index.core.workflow import Context, Event, StartEvent, StopEvent, Workflow, step
-from llama_index_apps import BagOfWords, FakeLLM, FakeToolLLM, KeywordRetriever, engine_over
+from llama_index_apps import (
+    HAS_TYPED_START,
+    BagOfWords,
+    FakeLLM,
+    KeywordRetriever,
+    engine_over,
+)
 from pydantic import BaseModel
 from zoo_common import (
     BATTERY,
@@ -43,7 +48,14 @@ from zoo_common import (
     ids_in,
 )
 
-from tests.integrations.llama_index.tutorial_engines import ANY, Fixed, Scripted, app, case
+from tests.integrations.llama_index.tutorial_engines import (
+    Fixed,
+    Scripted,
+    app,
+    app_if,
+    case,
+    store_of,
+)
 
 BOTH = REFUND[:2] + SHIP[:2]
 
@@ -140,7 +152,7 @@ class StoreEngine(CustomQueryEngine):
 @app
 def vector_store_without_retriever():
     engine = StoreEngine(index=VectorStoreIndex(nodes_of(CORPUS), embed_model=BagOfWords()))
-    only = case(Q_SHIP, SHIP[:2])
+    only = case(Q_SHIP, SHIP[:2], paid=1)
     only.search_query = None
     return App(engine, [only])
 
@@ -208,7 +220,7 @@ class FanOutFlow(Workflow):
 
     @step
     async def split(self, ctx: Context, ev: StartEvent) -> Part:
-        await ctx.store.set("question", ev.query)
+        await store_of(ctx).set("question", ev.query)
         for question in SUB_QUESTIONS:
             ctx.send_event(Part(question=question))
 
@@ -255,7 +267,7 @@ class CitingFlow(Workflow):
         return Reply(text=str(response), sources=ev.nodes)
 
 
-@app
+@app_if(HAS_TYPED_START)
 def citing_workflow():
     return App(CitingFlow(), [case(Q_REFUND, REFUND[:2], paid=1)])
 
@@ -271,26 +283,3 @@ class TokenFlow(Workflow):
 @app
 def workflow_that_returns_tokens():
     return App(TokenFlow(), [case(Q_SHIP, SHIP[:2], paid=1)])
-
-
-@app
-def agent_that_returns_a_tool_directly():
-    tool = QueryEngineTool.from_defaults(engine_over(KeywordRetriever(2)), "kb", return_direct=True)
-    agent = FunctionAgent(tools=[tool], llm=FakeToolLLM())
-    return App(agent, [case(Q_REFUND, REFUND[:2], paid=1, searches=["refund window"])])
-
-
-@app
-def agent_with_mixed_sources():
-    """One hop gives nodes, and the other an engine's answer."""
-
-    async def kb(input: str) -> str:
-        """Search the help centre."""
-        if input == SUB_QUESTIONS[0]:
-            return "\n".join(hit.text for hit in await KeywordRetriever(2).aretrieve(input))
-        return str(await engine_over(KeywordRetriever(2)).aquery(input))
-
-    agent = FunctionAgent(tools=[kb], llm=FakeToolLLM())
-    in_order_read = SHIP[:2] + REFUND[:2]
-    query = SUB_QUESTIONS[1]
-    return App(agent, [case(Q_BOTH, in_order_read, paid=2, answer=ANY, search_query=query)])

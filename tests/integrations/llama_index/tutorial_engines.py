@@ -58,6 +58,16 @@ def app(builder):
     return builder
 
 
+def app_if(is_possible):
+    """Like `app`, for a shape that only some versions of LlamaIndex allow."""
+    return app if is_possible else lambda builder: builder
+
+
+def store_of(context):
+    """Where a workflow keeps its values, which early on was the context itself."""
+    return getattr(context, "store", context)
+
+
 def case(question, doc_ids, paid=0, **fields):
     """`paid` is how many answer calls a retrieval-only run may make."""
     return Case(question, doc_ids, retrieval_only_answer_calls=paid, **fields)
@@ -177,7 +187,7 @@ class SynthesizerEngine(CustomQueryEngine):
 def custom_with_synthesizer():
     synthesizer = get_response_synthesizer(llm=FakeLLM())
     engine = SynthesizerEngine(retriever=KeywordRetriever(), response_synthesizer=synthesizer)
-    return App(engine, [case(Q_REFUND, REFUND[:2]), case(Q_SHIP, SHIP[:2])])
+    return App(engine, [case(Q_REFUND, REFUND[:2], paid=1), case(Q_SHIP, SHIP[:2], paid=1)])
 
 
 class StringEngine(CustomQueryEngine):
@@ -194,7 +204,7 @@ class StringEngine(CustomQueryEngine):
 @app
 def custom_with_prompt():
     engine = StringEngine(retriever=KeywordRetriever(), llm=FakeLLM())
-    return App(engine, [case(Q_REFUND, REFUND[::-1])])
+    return App(engine, [case(Q_REFUND, REFUND[::-1], paid=1)])
 
 
 class FallbackEngine(CustomQueryEngine):

@@ -17,7 +17,7 @@ from llama_index.core.query_engine import CustomQueryEngine, RetrieverQueryEngin
 from llama_index.core.schema import IndexNode, NodeRelationship, TextNode
 from llama_index.core.workflow import Context, Event, StartEvent, StopEvent, Workflow, step
 from llama_index_apps import APPS as ZOO
-from llama_index_apps import BagOfWords, FakeLLM, KeywordRetriever, engine_over
+from llama_index_apps import HAS_TYPED_START, BagOfWords, FakeLLM, KeywordRetriever, engine_over
 from zoo_common import (
     BATTERY,
     CORPUS,
@@ -34,7 +34,15 @@ from zoo_common import (
 )
 
 from tests.integrations.llama_index.tutorial_advanced import BOTH, nodes_of
-from tests.integrations.llama_index.tutorial_engines import Fixed, Scripted, app, case, documents
+from tests.integrations.llama_index.tutorial_engines import (
+    Fixed,
+    Scripted,
+    app,
+    app_if,
+    case,
+    documents,
+    store_of,
+)
 
 
 @app
@@ -133,7 +141,7 @@ class Trimmed(RetrieverQueryEngine):
 @app
 def subclass_that_sorts():
     engine = Trimmed.from_args(KeywordRetriever(), llm=FakeLLM())
-    return App(engine, [case(Q_REFUND, ["refund-method", "refund-sale"])])
+    return App(engine, [case(Q_REFUND, ["refund-method", "refund-sale"], paid=1)])
 
 
 class DraftThenSearch(CustomQueryEngine):
@@ -175,18 +183,18 @@ class StatefulFlow(Workflow):
 
     @step
     async def search(self, ctx: Context, ev: Search) -> Write:
-        await ctx.store.set("nodes", await KeywordRetriever().aretrieve(ev.query))
+        await store_of(ctx).set("nodes", await KeywordRetriever().aretrieve(ev.query))
         return Write()
 
     @step
     async def write(self, ctx: Context, ev: Write) -> StopEvent:
-        texts = [hit.text for hit in await ctx.store.get("nodes")]
+        texts = [hit.text for hit in await store_of(ctx).get("nodes")]
         answer = await FakeLLM().acomplete(repr(texts[:2]))
         await Scripted(script=lambda prompt: "safe").acomplete(f"{texts} {answer}")
-        return StopEvent(result={"answer": answer.text, "nodes": await ctx.store.get("nodes")})
+        return StopEvent(result={"answer": answer.text, "nodes": await store_of(ctx).get("nodes")})
 
 
-@app
+@app_if(HAS_TYPED_START)
 def typed_chat_workflow():
     only = case(Q_FOLLOW_UP, BATTERY[:2], paid=1, history=HISTORY, searches=[REWRITTEN])
     return App(StatefulFlow(), [only])

@@ -1,43 +1,18 @@
 """Keeping drafts, and copies of documents, from being taken for the answer and its sources."""
 
 import re
-import sys
 from collections.abc import Iterator
 from dataclasses import replace
-from types import FrameType
-from typing import Any
 
 from llama_index.core.indices.list.retrievers import SummaryIndexRetriever
 
-from opengrade.evidence.matching import SHORT, squash
 from opengrade.integrations.llama_index import roles
 from opengrade.integrations.llama_index.frames import Frame
 from opengrade.models.documents import Document
 
 _OPENING = 80
-_OTHER_USERS = ("llama_index.core.memory.", "llama_index.core.objects.")
+_END = 20
 _RANDOM_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}")
-
-
-def discard_unused(frame: Frame, response: Any) -> None:
-    """If an engine returns one inner engine's response, the others were drafts or checks."""
-    if any(inner is response for inner, _ in frame.responses):
-        for inner, step in frame.responses:
-            step.discarded = inner is not response
-    if frame.outer is not None and frame.step.record.steps is not None:
-        frame.outer.responses = (*frame.outer.responses, (response, frame.step))
-
-
-def is_for_other_use(frame: Frame) -> bool:
-    """Whether, in an experiment, a search is for earlier turns, tools or a prompt's examples."""
-    if frame.step.record.steps is None:
-        return False
-    code: FrameType | None = sys._getframe()
-    while code is not None:  # Memories and object indexes have no spans.
-        if code.f_globals.get("__name__", "").startswith(_OTHER_USERS):
-            return True
-        code = code.f_back
-    return any(outer.role is roles.SYNTHESIZER for outer in frame.enclosing())
 
 
 def is_reindexed(frame: Frame, documents: list[Document]) -> bool:
@@ -64,7 +39,7 @@ def without_made_up(frame: Frame, documents: list[Document]) -> list[Document]:
     """
     steps = frame.step.record.steps
     if steps is None or (
-        frame.role is roles.RETRIEVER and not (frame.documents or frame.responses)
+        frame.role is roles.RETRIEVER and not (frame.documents or frame.ran_an_engine)
     ):
         return documents
     known = {id_ for document in _earlier(frame) for id_ in _ids_named_by(document)}
@@ -100,18 +75,18 @@ def has_outside_nodes(frame: Frame, documents: list[Document]) -> bool:
     """Whether a synthesizer was given text that no step found or wrote, as a web search gives."""
     steps, earlier = frame.step.record.steps or [], _earlier(frame)
     known = {document.id for document in earlier}
-    unknown = [squash(document.text) for document in documents if document.id not in known]
+    unknown = [_letters(document.text) for document in documents if document.id not in known]
     if not unknown or all(step.documents is None for step in steps):
         return False
     outputs = [step.output for step in steps if isinstance(step.output, str)]
-    texts = [squash(text) for text in (*outputs, *(document.text for document in earlier))]
-    openings = [text[:_OPENING] for text in texts if len(text) >= SHORT]
-    seen = b" ".join(texts)
+    texts = [_letters(text) for text in (*outputs, *(document.text for document in earlier))]
+    openings = [text[:_OPENING] for text in texts if len(text) >= _END]
+    seen = " ".join(texts)
     # A piece that was cut out for a citation has a label at one end.
     return any(
-        text[:SHORT] not in seen and text[-SHORT:] not in seen
+        text[:_END] not in seen and text[-_END:] not in seen
         for text in unknown
-        if len(text) >= 2 * SHORT and not any(opening in text for opening in openings)
+        if len(text) >= 2 * _END and not any(opening in text for opening in openings)
     )
 
 
@@ -136,3 +111,7 @@ def _is_made_up(document: Document) -> bool:
 
 def _earlier(frame: Frame) -> list[Document]:
     return [document for step in frame.step.record.steps or () for document in step.documents or ()]
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, text))
