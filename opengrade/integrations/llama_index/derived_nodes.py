@@ -11,7 +11,7 @@ from opengrade.integrations.llama_index.frames import Frame
 from opengrade.models.documents import Document
 
 _OPENING = 80
-_END = 20
+_END = 12
 _RANDOM_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}")
 
 
