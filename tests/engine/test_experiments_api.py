@@ -1,6 +1,7 @@
 import inspect
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -33,7 +34,8 @@ def test_a_type_checker_sees_the_methods_parameters(tmp_path):
         "opengrade.sweep(dataset='a.csv', grids={})\n"
     )
     command = [sys.executable, "-m", "mypy", "--follow-imports=silent", tmp_path / "use.py"]
-    lines = subprocess.run(command, capture_output=True, text=True).stdout
+    checkout = Path(__file__).parents[2]  # where mypy keeps its cache
+    lines = subprocess.run(command, cwd=checkout, capture_output=True, text=True).stdout
     assert 'Revealed type is "str"' in lines.replace("builtins.", "")
     assert 'Argument "repeats"' in lines
     assert 'Unexpected keyword argument "grids"' in lines
