@@ -14,6 +14,7 @@ from pydantic import Base64Bytes, BaseModel, TypeAdapter, create_model
 
 from opengrade.models.items import DatasetItemResponse
 from opengrade.models.plain import dumps
+from opengrade.models.signatures import read_signature
 from opengrade.store.protocol import Store
 
 PREFIX = "/api/v1"
@@ -30,7 +31,7 @@ class Method:
         self.name = function.__name__
         self.path = f"{PREFIX}/{self.name}"
         self.doc = inspect.getdoc(function) or ""
-        self._signature = inspect.signature(function)
+        self._signature = read_signature(function)
         hints = get_type_hints(function)
         self._hints = {name: _ON_THE_WIRE.get(hint, hint) for name, hint in hints.items()}
 
