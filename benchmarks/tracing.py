@@ -246,7 +246,7 @@ def run() -> list[Row]:
     for framework in APPS:
         untraced, results = _added_cpu(framework)
         work = f"CPU added to a {framework} call of {untraced:.0f} µs"
-        rows.append(_row(f"{work}, flush included", results, "total", 0.5))
+        rows.append(_row(f"{work}, flush included", results, "total", 0.25))
         rows.append(_row(f"{work}, on the caller's side", results, "caller", 0.2))
     return [*rows, _scale_row()]
 

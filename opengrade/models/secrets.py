@@ -37,6 +37,7 @@ _SECRET_TEXT = re.compile(
 
 # Each starts with one character, which makes it a hundred times as fast as the pattern above.
 _AFTER_PROVIDER = (
+    r"(?<=[kfipxt2yg].)"  # the last letters of the names below, which rules most places out at once
     r"(?=[\w-]{16})(?:(?<=sk.)|(?<=hf.)|(?<=xai.)|(?<=ghp.)|(?<=pplx.)|(?<=pat.)|(?<=lsv2.)"
     r"|(?<=tvly.)|(?<=nvapi.)|(?<=og.))"
 )
@@ -47,7 +48,8 @@ _AFTER_QUOTED_NAME = (  # the quote may be escaped
     r"(?<=[dtn\\]['\"].)(?:(?<=password..)|(?<=secret..)|(?<=token..)"
     r"|(?<=password...)|(?<=secret...)|(?<=token...))"
 )
-_COLON = re.compile(f":(?is:{_AFTER_KEY}|{_AFTER_QUOTED_NAME})").search
+_NOT_AFTER_A_WORD = r"(?<![^\\][a-xz].)"  # but for `key`, and an escape such as \n
+_COLON = re.compile(f":{_NOT_AFTER_A_WORD}(?is:{_AFTER_KEY}|{_AFTER_QUOTED_NAME})").search
 _EQUALS = re.compile(
     f"=(?is:{_AFTER_KEY}|(?<=token.)|(?<=secret.)|(?<=password.)|(?<=sig.))"
 ).search

@@ -7,10 +7,14 @@ EXPERIMENT_ID = "opengrade.experiment_id"
 DATASET_ITEM_ID = "opengrade.dataset_item_id"
 REPEAT = "opengrade.repeat"
 RETRIEVAL_QUERY = "opengrade.retrieval.query"
+RUN_SPAN_PREFIX = "opengrade.eval "
+"""How the name of the root span of an experiment's run begins."""
 
 
 @dataclass(slots=True)
 class Span:
+    """One timed piece of work in a trace. Times are nanoseconds since 1970."""
+
     trace_id: str
     span_id: str
     parent_id: str | None

@@ -4,13 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
+from openinference.semconv.resource import ResourceAttributes
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from opengrade.models.traces import Span
 
-_PROJECT = "openinference.project.name"
+_PROJECT = ResourceAttributes.PROJECT_NAME
 _SERVICE = "service.name"
 
 

@@ -70,7 +70,8 @@ def attributes_of(step: Step, content: bool) -> Attributes:
         _add_given(attributes, step.inherited, content)
     if step.attributes:
         _add_given(attributes, step.attributes, content)
-    _add_marks(attributes, step)
+    if step.answers or step.discarded or step.documents_declared_at or step.query_declared_at:
+        _add_marks(attributes, step)
     if content:
         _add_texts(attributes, step)
     if step.call is not None:

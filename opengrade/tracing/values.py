@@ -22,6 +22,11 @@ _SNAPSHOT_DEPTH = 4
 _CONTAINERS = (dict, list, tuple)
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 
+# One step's output is the next one's input, so a long text tends to come again at once.
+_LONG = 1024
+_scrub_long_text = lru_cache(maxsize=4)(scrub_text)
+_long_json_may_hold_secret = lru_cache(maxsize=4)(json_may_hold_secret)
+
 
 def snapshot(value: Any, _room: int = _SNAPSHOT_MEMBERS, _depth: int = 0) -> Any:
     """A cheap copy of a value that the app may change before its span is built.
@@ -52,7 +57,7 @@ def safe_text(text: str, limit: int = MAX_VALUE_BYTES) -> str:
     """`text` without credentials, as valid Unicode of at most `limit` bytes."""
     if len(text) > limit + _OVERHANG:
         return _cut(scrub_text(text[: limit + _OVERHANG]).encode(errors="replace"), limit)
-    text = scrub_text(text)
+    text = scrub_text(text) if len(text) < _LONG else _scrub_long_text(text)
     return text if text.isascii() and len(text) <= limit else _capped(text, limit)
 
 
@@ -63,7 +68,7 @@ def safe_json(value: Any, limit: int = MAX_VALUE_BYTES) -> str:
     except TypeError:
         encoded = orjson.dumps(plain(value))
     text = encoded[: limit + _OVERHANG].decode(errors="ignore")
-    if json_may_hold_secret(text):
+    if json_may_hold_secret(text) if len(text) < _LONG else _long_json_may_hold_secret(text):
         encoded = orjson.dumps(scrub(orjson.loads(encoded)))
         text = encoded[: limit + _OVERHANG].decode(errors="ignore")
     return text if len(encoded) <= limit else _cut(encoded, limit)

@@ -8,14 +8,15 @@ from typing import Any
 
 import orjson
 
+from opengrade.models import attributes as names
 from opengrade.models.traces import Span
 
 _TYPES = {"LLM": "llm", "TOOL": "tool", "GUARDRAIL": "guardrail"}
-_INPUTS = {"llm.input_messages": "messages", "reranker.input_documents": "documents"}
+_INPUTS = {names.INPUT_MESSAGES: "messages", names.RERANKER_INPUT: "documents"}
 _OUTPUTS = {
-    "llm.output_messages": "messages",
-    "retrieval.documents": "documents",
-    "reranker.output_documents": "documents",
+    names.OUTPUT_MESSAGES: "messages",
+    names.DOCUMENTS: "documents",
+    names.RERANKER_OUTPUT: "documents",
 }
 _FLATTENED = re.compile(r"(\w+\.\w+)\.(\d+)\.(?:message|document)\.(.+)")
 
@@ -60,24 +61,24 @@ def span_tree(spans: Sequence[Span]) -> TaskSpan:
 def _node(span: Span) -> TaskSpan:
     read = span.attributes.get
     counts = {
-        f"{part}_tokens": read(f"llm.token_count.{part}")
+        f"{part}_tokens": read(names.TOKEN_COUNTS[f"{part}_tokens"])
         for part in ("prompt", "completion", "total")
     }
-    tags = read("tag.tags")
+    tags = read(names.TAGS)
     return TaskSpan(
         id=span.span_id,
         name=span.name,
-        type=_TYPES.get(read("openinference.span.kind", ""), "general"),
-        input=_as_dict(read("input.value"), "input") or _lists(span, _INPUTS),
-        output=_as_dict(read("output.value"), "output") or _lists(span, _OUTPUTS),
-        metadata=_as_dict(read("metadata"), "metadata"),
+        type=_TYPES.get(read(names.KIND, ""), "general"),
+        input=_as_dict(read(names.INPUT), "input") or _lists(span, _INPUTS),
+        output=_as_dict(read(names.OUTPUT), "output") or _lists(span, _OUTPUTS),
+        metadata=_as_dict(read(names.METADATA), "metadata"),
         tags=None if tags is None else list(tags),
         start_time=datetime.fromtimestamp(span.start_ns / 1e9, UTC),
         end_time=datetime.fromtimestamp(span.end_ns / 1e9, UTC),
         usage={name: n for name, n in counts.items() if n is not None} or None,
-        model=read("llm.model_name"),
-        provider=read("llm.provider"),
-        total_cost=read("llm.cost.total", read("llm.cost")),
+        model=read(names.MODEL),
+        provider=read(names.PROVIDER),
+        total_cost=read(names.COST, read("llm.cost")),
         error_info=error_info(span.error),
         attributes=span.attributes,
     )
@@ -93,12 +94,12 @@ def _as_dict(value: Any, key: str) -> dict[str, Any] | None:
     return value if value is None or isinstance(value, dict) else {key: value}
 
 
-def _lists(span: Span, names: Mapping[str, str]) -> dict[str, Any] | None:
+def _lists(span: Span, titles: Mapping[str, str]) -> dict[str, Any] | None:
     """The messages or documents that OpenInference keeps as numbered attributes."""
     lists: dict[str, dict[int, dict[str, Any]]] = {}
     for key, value in span.attributes.items():
-        if (match := _FLATTENED.match(key)) and match[1] in names:
-            members = lists.setdefault(names[match[1]], {})
+        if (match := _FLATTENED.match(key)) and match[1] in titles:
+            members = lists.setdefault(titles[match[1]], {})
             members.setdefault(int(match[2]), {})[match[3]] = value
     return {name: [members[n] for n in sorted(members)] for name, members in lists.items()} or None
 

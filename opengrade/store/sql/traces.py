@@ -9,6 +9,7 @@ from typing import Any
 import orjson
 from sqlalchemy import ColumnElement, select, tuple_
 
+from opengrade.models.attributes import INPUT, OUTPUT
 from opengrade.models.plain import dumps
 from opengrade.models.traces import (
     DATASET_ITEM_ID,
@@ -106,8 +107,8 @@ class Traces(Part):
     def list_bindings(self, experiment_id: str) -> list[tuple[str, int, str]]:
         query = select(bindings).filter_by(experiment_id=experiment_id).order_by("trace_id")
         with self.database.read() as connection:
-            rows = connection.execute(query)
-            return [(r.item_id, int(r.repeat), r.trace_id) for r in rows if _REPEAT(r.repeat)]
+            rows = connection.execute(query).all()
+        return [(item, int(repeat), trace) for _, trace, item, repeat in rows if _REPEAT(repeat)]
 
 
 def _outermost_first(span: Span) -> tuple[bool, int, int]:
@@ -123,7 +124,7 @@ def _line(trace_id: str, spans: list[Span]) -> tuple[Any, ...]:
     root = spans[0] if len(spans) == 1 else min(spans, key=_outermost_first)
     read = root.attributes.get
     name, error = root.name[:_SHOWN], _start(root.error)
-    asked, answered = _start(read("input.value")), _start(read("output.value"))
+    asked, answered = _start(read(INPUT)), _start(read(OUTPUT))
     words = storable(f"{name}\n{asked or ''}\n{answered or ''}\n{error or ''}".casefold())
     body = dumps((name, asked, error, _start(read(EXPERIMENT_ID))))
     return root.start_ns, trace_id, root.end_ns, 0 if root.parent_id is None else 1, words, body
