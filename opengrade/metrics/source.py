@@ -7,9 +7,10 @@ import ast
 import copy
 import inspect
 import linecache
+from collections.abc import Iterator
 from functools import lru_cache, partial
 from types import CodeType, FunctionType
-from typing import Any
+from typing import Any, cast
 
 from opengrade.models.plain import digest
 
@@ -35,7 +36,7 @@ def _definition(code: CodeType) -> Definition | None:
     try:
         linecache.checkcache(code.co_filename)  # the module may have been edited and reloaded
         lines = linecache.getlines(code.co_filename)
-        nodes = _definitions("".join(lines)).get((code.co_name, code.co_firstlineno), [])
+        nodes = list(_definitions(_parse("".join(lines)), code))
     except (SyntaxError, ValueError):
         return None
     if len(nodes) > 1:
@@ -43,17 +44,21 @@ def _definition(code: CodeType) -> Definition | None:
     return nodes[0] if nodes else None
 
 
-@lru_cache(maxsize=4)
-def _definitions(source: str) -> dict[tuple[str, int], list[Definition]]:
-    """The functions of a file by name and first line, outermost first."""
-    found: dict[tuple[str, int], list[Definition]] = {}
-    for node in ast.walk(ast.parse(source)):
-        if isinstance(node, ast.Lambda):
-            found.setdefault(("<lambda>", node.lineno), []).append(node)
-        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-            first = min(part.lineno for part in (node, *node.decorator_list))
-            found.setdefault((node.name, first), []).append(node)
-    return found
+_parse = lru_cache(maxsize=4)(ast.parse)
+
+
+def _definitions(tree: ast.AST, code: CodeType) -> Iterator[Definition]:
+    """Find the functions that have the code's name and first line, outermost first."""
+    line = code.co_firstlineno
+    for node in ast.iter_child_nodes(tree):
+        if hasattr(node, "end_lineno"):
+            first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+            if not first <= line <= node.end_lineno:
+                continue
+            is_function = isinstance(node, Definition) and first == line
+            if is_function and getattr(node, "name", "<lambda>") == code.co_name:
+                yield cast("Definition", node)
+        yield from _definitions(node, code)
 
 
 def _holds(node: Definition, code: CodeType) -> bool:
