@@ -40,6 +40,7 @@ def instrument() -> None:
 
 
 def uninstrument() -> None:
+    """Undo `instrument`."""
     capture.uninstrument()
 
 
@@ -151,6 +152,7 @@ class Opengrade(Tracing):
         self._activations.pop().__exit__()
 
     def get_project(self) -> ProjectResponse:
+        """The project that this instance stores its data in."""
         return self.runtime.project
 
     def set_project(self, name: str) -> ProjectResponse:

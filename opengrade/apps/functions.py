@@ -143,7 +143,7 @@ async def _awaited(result: Any, as_list: bool) -> Any:
 
 
 def _drained(result: Any, as_list: bool) -> Any:
-    """A stream does its work only as it is read, so it is read to its end inside the item."""
+    """Read a stream to its end, since it does its work only as it is read."""
     if isinstance(result, Iterator):
         return _joined(list(result), as_list)
     if type(result).__name__ in ("StreamingResponse", "StreamingAgentChatResponse"):
@@ -160,14 +160,14 @@ def _joined(chunks: list[Any], as_list: bool) -> Any:
 
 
 def _model_wrote(text: str) -> bool:
-    """Tells the tokens of an answer from a ranking of strings."""
+    """Whether a model replied with this text, which tells an answer's tokens from a ranking."""
     steps = root.record.steps if text and (root := current_step.get()) else None
     replies = (step.call.reply for step in steps or () if step.call is not None)
     return any(reply is not None and reply.content.strip() == text.strip() for reply in replies)
 
 
 def _record_documents(result: Any) -> Any:
-    """What a retriever returns is its ranking. If that is None, what it was seen to find is."""
+    """Record a retriever's result as its ranking. For None, what it was seen to find stands."""
     root = current_step.get()
     if result is None or root is None:
         return result

@@ -19,7 +19,7 @@ _ENTRY_METHODS = {"invoke", "query", "retrieve", "chat", "run", "stream", "strea
 
 
 def make_target(app: Any, retrieval_only: bool, params: Mapping[str, Any] | None = None) -> Target:
-    """`app` may be `"module:attribute"`. With `params`, it is a sweep's function."""
+    """Work out how to call an app or `"module:attribute"`; with `params`, a sweep's function."""
     if isinstance(app, str):
         app = load_object(app)
     if params is not None:
@@ -28,6 +28,7 @@ def make_target(app: Any, retrieval_only: bool, params: Mapping[str, Any] | None
 
 
 def load_object(reference: str) -> Any:
+    """Import what `module:attribute` names."""
     if ":" not in reference:
         raise TypeError(
             f"The text {reference!r} is not a task. Pass a function, a chain or an engine, "
@@ -43,7 +44,7 @@ def load_object(reference: str) -> Any:
 
 
 def _framework_target(app: Any, retrieval_only: bool) -> Target | None:
-    """`chain.invoke` stands for the chain: given an item as it is, it would only fail."""
+    """Make a target of a framework's object. A method such as `chain.invoke` stands for it."""
     name, owner = getattr(app, "__name__", None), getattr(app, "__self__", None)
     if owner is not None and isinstance(name, str) and name.removeprefix("a") in _ENTRY_METHODS:
         app = owner
@@ -51,6 +52,7 @@ def _framework_target(app: Any, retrieval_only: bool) -> Target | None:
 
 
 def check_sweep_function(function: Any) -> None:
+    """Refuse a function that takes neither `(item, params)` nor `(params)`."""
     function = load_object(function) if isinstance(function, str) else function
     if not callable(function) or not parameters_of(function) or hasattr(function, "invoke"):
         raise TypeError(
@@ -69,6 +71,7 @@ def _is_builder(function: Any) -> bool:
 
 
 def _configured(function: Any, retrieval_only: bool, params: Mapping[str, Any]) -> Target:
+    """Make a target of a sweep's function and one configuration's params."""
     if _is_builder(function):
         return make_target(function(_copy(params)), retrieval_only)
     first = first_argument(function, retrieval_only)
@@ -128,7 +131,7 @@ class _Built:
 
 
 def _copy(value: Any) -> Any:
-    """Copies the containers and shares the objects in them, which may be models or clients."""
+    """Copy the containers and share the objects in them, which may be models or clients."""
     if type(value) is dict:
         return {key: _copy(inner) for key, inner in value.items()}
     return type(value)(map(_copy, value)) if type(value) in (list, set, tuple) else value

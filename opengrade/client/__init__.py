@@ -15,7 +15,10 @@ if TYPE_CHECKING:
 
 
 class Client:
-    """`base_url` is a team server's URL or a SQL URL; by default, the environment's store."""
+    """Reads and writes a store's projects, datasets, experiments, metrics sets and app configs.
+
+    `base_url` is a team server's URL or a SQL URL; by default, the environment's store.
+    """
 
     def __init__(
         self,
@@ -57,7 +60,7 @@ class Client:
         return scrub_text(settings.tracking_uri or settings.home.as_uri())
 
     def health(self) -> dict[str, str]:
-        """Raises OpengradeConnectionError if the store can't be read."""
+        """Check that the store can be read. Raises OpengradeConnectionError if not."""
         self.runtime.store.health()
         return {"status": "ok"}
 

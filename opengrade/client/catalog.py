@@ -87,7 +87,7 @@ class AppConfigs(Resource):
     def list_app_configs(
         self, project_id: str | None = None, name: str | None = None, latest: bool = False
     ) -> list[AppConfigResponse]:
-        """By name, highest version first. With `latest`, only that one of each name."""
+        """List app configs by name, highest version first. With `latest`, only the highest."""
         configs = self._store.list_app_configs(self._project(project_id))
         configs = [config for config in configs if name in (None, config.name)]
         configs.sort(key=lambda config: (config.name, -config.version))

@@ -12,7 +12,7 @@ from opengrade.models.items import DatasetItemResponse, DatasetResponse
 
 
 class Datasets(Resource):
-    """A version that an experiment has used is frozen: adding to it makes the next version."""
+    """Stored datasets. Adding to a version that an experiment has used makes the next one."""
 
     def create(
         self,
@@ -23,7 +23,7 @@ class Datasets(Resource):
         description: str | None = None,
         task_type: str | None = None,
     ) -> DatasetResponse:
-        """An empty dataset."""
+        """Create an empty dataset."""
         dataset = DatasetResponse(
             id=new_id(),
             project_id=self._project(project_id),
@@ -65,7 +65,7 @@ class Datasets(Resource):
         metadata: Mapping[str, Any] | None = None,
         source_trace_id: str | None = None,
     ) -> DatasetItemResponse:
-        """The stored item, whose `dataset_id` is the version that it went into."""
+        """Store an item and return it. Its `dataset_id` is the version that it went into."""
         self._check_keeps_text()
         row = {"input": input, "expected_output": expected_output, "metadata": metadata}
         [item] = load_dataset([row])

@@ -29,7 +29,7 @@ class Experiments(Resource):
         baseline_experiment_id: str | None = None,
         metrics_set_id: str | None = None,
     ) -> ExperimentResponse:
-        """An experiment with no runs, to hand to `Experiment`."""
+        """Create an experiment with no runs, to hand to `Experiment`."""
         experiment = ExperimentResponse(
             id=new_id(),
             project_id=self._project(project_id),
@@ -86,11 +86,11 @@ class Experiments(Resource):
         return find_alias(self._runtime, alias)
 
     def alias_history(self, alias: str) -> builtins.list[ExperimentAliasResponse]:
-        """Newest first."""
+        """List the promotions to an alias, newest first."""
         return self._store.alias_history(self._project(None), alias)
 
     def list(self, project_id: str | None = None) -> builtins.list[ExperimentResponse]:
-        """Newest first."""
+        """List the experiments, newest first."""
         return self._store.list_experiments(self._project(project_id))
 
     def _sheet(self, experiment_id: str, group_by: str | None = None) -> ScoreSheet:

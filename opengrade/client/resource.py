@@ -13,5 +13,5 @@ class Resource:
         return self._runtime.store
 
     def _project(self, project_id: str | None) -> str:
-        """A method's optional `project_id` defaults to the client's project."""
+        """Return the given project's id, or else that of the client's project."""
         return project_id or self._runtime.project.id

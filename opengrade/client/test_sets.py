@@ -21,6 +21,8 @@ DatasetLike: TypeAlias = DatasetResponse | str | os.PathLike[str] | Iterable[Any
 
 @dataclass
 class TestSet:
+    """A dataset's record and its items, read but perhaps not yet stored."""
+
     dataset: DatasetResponse
     items: list[DatasetItemResponse]
     is_stored: bool
@@ -72,6 +74,7 @@ def read_test_set(runtime: Runtime, source: Any, task_type: str | None = None) -
 
 
 def store_test_set(runtime: Runtime, test_set: TestSet, group_by: str | None = None) -> None:
+    """Store the dataset, or find the version with the same content, and give the items its id."""
     if test_set.is_stored:
         return
     dataset, items = test_set.dataset, test_set.items
@@ -89,7 +92,7 @@ def _is_path(source: object) -> bool:
 
 
 def _find(runtime: Runtime, source: str | DatasetResponse) -> DatasetResponse | None:
-    """An id first, then a file, then a name at its highest version."""
+    """Find the stored dataset that is meant: by id or, unless it is a file, by name."""
     if isinstance(source, DatasetResponse):
         return runtime.store.get_dataset(source.id)
     if is_uuid(source) and (found := if_stored(runtime.store.get_dataset, source.lower())):

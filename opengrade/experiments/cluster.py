@@ -95,6 +95,8 @@ def _unsendable(error: Exception) -> TypeError:
 
 
 class OnExecutor:
+    """The driver that sends runs to an executor, in batches of about a quarter of a second."""
+
     def __init__(
         self, executor: Executor, assignment: Assignment, planned: Sequence[LiveRun], logs: Logs
     ) -> None:
@@ -125,7 +127,7 @@ class OnExecutor:
         return self._unread
 
     def _widen(self) -> None:
-        """No executor tells its size, so the window grows for as long as we are kept waiting."""
+        """Keep more batches out. No executor tells its size, so this grows while we wait."""
         self._window = min(_MAX_BATCHES_OUT, self._window + 2)
 
     def _send(self) -> None:
@@ -161,6 +163,7 @@ def _run_batch(assignment: Assignment, planned: list[LiveRun]) -> _Batch:
 
 
 def _work(assignment: Assignment, planned: list[LiveRun]) -> _Batch:
+    """Run a batch in a worker. Those not started in time go back with the results."""
     batch, target = _Batch(unstarted=planned[::-1]), _target_for(assignment)
     content, traced = assignment.capture_content, assignment.traced
     tracer = Tracer(capture_content=content, enabled=traced, write_scores=batch.scores.extend)
@@ -190,6 +193,7 @@ def _take(planned: list[LiveRun], count: int) -> list[LiveRun]:
 
 
 def _target_for(assignment: Assignment) -> Target:
+    """Make the target once in each worker process, however many batches it is sent."""
     with _loading:
         if assignment.token not in _loaded:
             _loaded.clear()

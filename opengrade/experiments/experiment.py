@@ -39,8 +39,9 @@ if TYPE_CHECKING:
 
 @dataclass(init=False, repr=False, eq=False)
 class Experiment:
-    """Iterate `items()`, wrap each in `run(item)`, then `finish()`. Made by `start_experiment`.
+    """An experiment that your own loop runs. Made by `start_experiment`.
 
+    Iterate `items()`, wrap each in `run(item)`, then call `finish()`.
     As a context manager, a clean exit finishes it and sets `result`. An exception skips that;
     the runs so far stay stored.
     """

@@ -39,7 +39,7 @@ _CREDENTIALS = re.compile(r"(?<=://).*@|[?#].*|^[^/@]*:[^/@]*@")
 
 
 def read_git(git: bool | Mapping[str, Any]) -> dict[str, Any] | None:
-    """`commit`, `branch`, `dirty` and `remote`, as far as they are known."""
+    """Read `commit`, `branch`, `dirty` and `remote`, as far as they are known."""
     if isinstance(git, Mapping):
         found = dict(git)
     elif not git or not (found := _from_checkout() or _from_ci()):
@@ -78,7 +78,7 @@ def _variable(names: tuple[str, ...]) -> str | None:
 
 
 def _git(*arguments: str) -> str:
-    """Empty where there is no git or no checkout."""
+    """Run git and return its output, which is empty where there is no git or no checkout."""
     command = ["git", "--no-optional-locks", *arguments]
     try:
         done = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, timeout=10)

@@ -46,7 +46,7 @@ def stored_version(runtime: Runtime, test_set: TestSet) -> str | None:
 def find_baseline(
     runtime: Runtime, ref: Any, policy: Policy, dataset_id: str | None
 ) -> ExperimentResponse | None:
-    """None if it isn't there and the policy allows that. A damaged file is never passed over."""
+    """Find the baseline, or None if the policy lets it be missing. A damaged file raises."""
     try:
         return find_experiment(runtime, ref, finished=True, dataset_id=dataset_id)
     except ExperimentNotFound as error:

@@ -9,7 +9,7 @@ from opengrade.runtime.instance import Runtime
 
 
 def find_earlier(runtime: Runtime, wanted: ExperimentResponse) -> ExperimentResponse | None:
-    """The latest experiment with that name and dataset, if there is one."""
+    """Find the latest experiment of that name and dataset. Raises if it can't be continued."""
     named = runtime.store.list_experiments(wanted.project_id, name=wanted.name)
     earlier = next((found for found in named if found.dataset_id == wanted.dataset_id), None)
     if earlier is not None:
@@ -27,6 +27,7 @@ def find_earlier(runtime: Runtime, wanted: ExperimentResponse) -> ExperimentResp
 def reopen(
     runtime: Runtime, earlier: ExperimentResponse, wanted: ExperimentResponse
 ) -> ExperimentResponse:
+    """Mark an earlier experiment as running again, noting a change of commit."""
     changes: dict[str, Any] = {"status": "running", "finished_at": None, "notes": wanted.notes}
     changes["group_by"] = wanted.group_by or earlier.group_by
     if wanted.baseline_experiment_id not in (None, earlier.id):
@@ -43,6 +44,7 @@ def _commit(experiment: ExperimentResponse) -> str:
 
 
 def _difference(earlier: ExperimentResponse, wanted: ExperimentResponse) -> str | None:
+    """Say what differs between the two that rules out resuming, if anything does."""
     if earlier.repeats != wanted.repeats:
         return f"it has repeats={earlier.repeats}, not {wanted.repeats}"
     old, new = earlier.started_with.get("params", {}), wanted.started_with["params"]

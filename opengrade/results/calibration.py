@@ -134,7 +134,7 @@ def _calibration(
 
 
 def _by_item(experiment: ExperimentResponse, runs: list[Run], metric: str) -> dict[str, _Scored]:
-    """Repeats are averaged, and an item passes if most of them do."""
+    """Reduce runs to items: repeats are averaged, and an item passes if most of them do."""
     names = [spec.name for spec in experiment.metrics]
     if metric not in names:
         raise ValueError(

@@ -69,7 +69,7 @@ def export_bytes(runtime: Runtime, ref: Any, format: str, include_content: bool)
 def _runs_by_item(
     store: Store, experiment: ExperimentResponse
 ) -> Iterator[tuple[DatasetItemResponse, list[Run]]]:
-    """In dataset order, and a batch at a time, since runs hold far more than is written of them."""
+    """Read each item's runs in dataset order, a batch at a time to bound memory."""
     items = store.get_items(experiment.dataset_id)
     for start in range(0, len(items), _BATCH):
         batch = items[start : start + _BATCH]
@@ -80,7 +80,7 @@ def _runs_by_item(
 
 
 def write_file(path: Path, data: bytes) -> None:
-    """All or nothing, so that a full disk doesn't cost the baseline that was there."""
+    """Write a file whole or not at all, so that a full disk leaves the old baseline."""
     if path.is_symlink() or (path.exists() and not path.is_file()):  # these must not be replaced
         path.write_bytes(data)
         return
@@ -112,7 +112,7 @@ def _csv(rows: list[dict[str, Any]]) -> bytes:
 
 
 def _cell(value: Any) -> Any:
-    """An apostrophe keeps a spreadsheet from running text as a formula. Numbers stay numbers."""
+    """Make a CSV cell. An apostrophe keeps a spreadsheet from running text as a formula."""
     if isinstance(value, list | dict):
         return dumps(value).decode()
     is_text = isinstance(value, str)

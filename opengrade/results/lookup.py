@@ -63,7 +63,7 @@ def find_alias(runtime: Runtime, alias: str) -> ExperimentAliasResponse:
 
 
 def _means_a_file(runtime: Runtime, text: str) -> bool:
-    """A name like `v2.json` or `team/bm25` is an experiment's if no file answers to it."""
+    """Whether a reference is a path. `v2.json` names an experiment if no such file exists."""
     exists, is_json = os.path.isfile(text), text.lower().endswith(".json")  # noqa: PTH113
     if exists == is_json or text.startswith(_ALIAS):
         return exists

@@ -58,6 +58,7 @@ def load_records(store: Store, experiment: ExperimentResponse, *, stages: bool =
 
 
 def load_sheet(store: Store, experiment: ExperimentResponse) -> ScoreSheet:
+    """Read an experiment's score sheet from the cache, or build it from its runs."""
     cached = store.get_sheet(experiment.id)
     sheet = None if cached is None else ScoreSheet.load(experiment, cached)
     if sheet is None:
@@ -69,7 +70,7 @@ def load_sheet(store: Store, experiment: ExperimentResponse) -> ScoreSheet:
 def save_sheet(
     store: Store, sheet: ScoreSheet, changes: dict[str, Any], cache: bool = True
 ) -> None:
-    """After scoring: store the means with `changes` to the experiment, and cache the sheet."""
+    """Store the means with `changes` to the experiment, and cache the sheet."""
     experiment_id, revision = sheet.experiment.id, sheet.experiment.revision
     sheet.experiment = store.update_experiment(experiment_id, {"means": sheet.means(), **changes})
     # A sheet that another writer has overtaken must not be served.
@@ -78,6 +79,7 @@ def save_sheet(
 
 
 def load_result(runtime: Runtime, experiment: ExperimentResponse) -> ExperimentResult:
+    """Read a whole experiment as users see it."""
     records = load_records(runtime.store, experiment)
     links = Links(runtime.settings, experiment.project_id)
     items = {item.id: item for item in records.items}
@@ -108,6 +110,7 @@ def result_of(
     views: list[ItemRun],
     items: Sequence[DatasetItemResponse],
 ) -> ExperimentResult:
+    """Make the result of an experiment, with its links and its baseline's scores."""
     experiment, store = sheet.experiment, runtime.store
     links = Links(runtime.settings, experiment.project_id)
     baseline_id = experiment.baseline_experiment_id
