@@ -5,12 +5,13 @@ The handlers see every LlamaIndex call in the process, and leave at once unless 
 """
 
 import logging
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from inspect import BoundArguments
 from typing import Any
 
-from llama_index.core.instrumentation import get_dispatcher
+from llama_index.core.instrumentation import get_dispatcher  # type: ignore[attr-defined]
 from llama_index.core.instrumentation.event_handlers import BaseEventHandler
 from llama_index.core.instrumentation.span_handlers import BaseSpanHandler
 from llama_index.core.workflow import Event
@@ -30,15 +31,17 @@ _log = logging.getLogger("opengrade")
 _UUID_SUFFIX = 37
 _RUNS = (roles.WORKFLOW, roles.AGENT)
 _start_root: StartRoot | None = None
+_hooked_at_ns = 0
 
 
 @contextmanager
 def _handlers_on_the_dispatcher() -> Iterator[None]:
+    global _hooked_at_ns
+    _hooked_at_ns = time.time_ns()
     dispatcher, spans, events = get_dispatcher(), _Spans(), _Events()
     dispatcher.add_span_handler(spans)
     dispatcher.add_event_handler(events)
-    if _current_step not in step_finders:
-        step_finders.append(_current_step)
+    step_finders.append(_current_step)
     try:
         with noticing_lookups():
             yield
@@ -46,6 +49,7 @@ def _handlers_on_the_dispatcher() -> Iterator[None]:
         # New lists, since another thread may be going through the old ones.
         dispatcher.span_handlers = [h for h in dispatcher.span_handlers if h is not spans]
         dispatcher.event_handlers = [h for h in dispatcher.event_handlers if h is not events]
+        step_finders.remove(_current_step)
 
 
 HANDLERS = SharedHooks(_handlers_on_the_dispatcher)
@@ -63,7 +67,7 @@ def start_traces_with(start_root: StartRoot) -> None:
 
 
 class _Spans(BaseSpanHandler[Any]):
-    """The dispatcher drops a handler's errors without a word, so they are logged here."""
+    """Opens and closes steps. It logs its own errors, since the dispatcher drops them unseen."""
 
     def span_enter(
         self,
@@ -109,6 +113,8 @@ class _Spans(BaseSpanHandler[Any]):
 
 
 class _Events(BaseEventHandler):
+    """Follows the replies that models stream."""
+
     def handle(self, event: Any, **kwargs: Any) -> None:
         if model_calls.streams:
             try:
@@ -118,6 +124,7 @@ class _Events(BaseEventHandler):
 
 
 def _enter(id_: str, arguments: dict[str, Any], instance: Any, parent_id: str | None) -> None:
+    """Open a step for a span, unless the span is plumbing or the inner half of another."""
     outer = _open_frame(parent_id, arguments)
     name = id_[:-_UUID_SUFFIX]
     owner: type = type(instance)
@@ -151,8 +158,17 @@ def _start(outer: Frame | None, instance: Any, kind: str, name: str) -> Step | N
     return None if parent is None else parent.child(kind, name)
 
 
-def _current_step() -> Step | None:
+def _latest_frame() -> Frame | None:
+    """The current frame, unless the handlers came off while it was open and so missed its end."""
     frame = current_frame.get()
+    if frame is not None and frame.step.start_ns < _hooked_at_ns:
+        current_frame.set(None)
+        return None
+    return frame
+
+
+def _current_step() -> Step | None:
+    frame = _latest_frame()
     if frame is not None and frame.role in _RUNS and frame.step.end_ns is not None:
         frame = frame.outer
     return None if frame is None else frame.step
@@ -164,7 +180,7 @@ def _open_frame(parent_id: str | None, arguments: dict[str, Any]) -> Frame | Non
     Where `Workflow.run` returns a future, its span stays current in the caller for good. Only
     steps, which take an event, are really inside it.
     """
-    frame = current_frame.get()
+    frame = _latest_frame()
     if frame is None or frame.role not in _RUNS:
         return frame
     if frame.id == parent_id and not any(isinstance(value, Event) for value in arguments.values()):
@@ -174,6 +190,7 @@ def _open_frame(parent_id: str | None, arguments: dict[str, Any]) -> Frame | Non
 
 
 def _leave(id_: str) -> Frame | None:
+    """Close and return the span's frame, if it had one."""
     frame = current_frame.get()
     if frame is not None and frame.role in _RUNS and frame.id != id_:
         frame = frame.outer

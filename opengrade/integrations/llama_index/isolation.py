@@ -23,7 +23,8 @@ from opengrade.integrations.llama_index.versions import RESOURCE_MANAGER
 App = TypeVar("App")
 _CONTAINERS = (list, deque, dict, set)
 _LIBRARY_PACKAGES = ("builtins", "llama_index", "llama_index_instrumentation", "workflows")
-_MAX_DEPTH = 6
+_PLAIN_TYPES = {str, bytes, int, float, bool, type(None)}
+_MAX_DEPTH = 4
 _MAX_MEMBERS = 1000
 """A larger container, such as a corpus, is copied without copying each of its members."""
 
@@ -35,7 +36,8 @@ def isolated(app: App) -> App:
 
 def holds_conversation(value: Any, depth: int = _MAX_DEPTH) -> bool:
     """Whether the value is, or holds, one of LlamaIndex's memories or chat engines."""
-    seen, level = set(), [value]
+    seen: set[int] = set()
+    level = [value]
     for _ in range(depth + 1):
         if any(isinstance(part, BaseMemory | BaseChatEngine | BaseChatStore) for part in level):
             return True
@@ -48,8 +50,10 @@ def holds_conversation(value: Any, depth: int = _MAX_DEPTH) -> bool:
 def _parts(value: Any) -> Iterable[Any]:
     """What a small container, an engine or an object that is not LlamaIndex's holds."""
     if isinstance(value, _CONTAINERS):
-        members = value.values() if isinstance(value, dict) else value
-        return list(members) if len(value) <= _MAX_MEMBERS else ()
+        if len(value) > _MAX_MEMBERS:
+            return ()
+        members = list(value.values() if isinstance(value, dict) else value)
+        return () if _PLAIN_TYPES.issuperset(map(type, members)) else members
     is_other = not _is_from_library(type(value)) and not callable(value)
     looks_inside = is_other or isinstance(value, BaseQueryEngine)
     return list(getattr(value, "__dict__", {}).values()) if looks_inside else ()
@@ -95,10 +99,12 @@ class _Copier:
 
     def _copy_container(self, original: Any, depth: int) -> Any:
         twin = self._remember(original, copy.copy(original))
-        if depth and len(twin) <= _MAX_MEMBERS and not isinstance(twin, set):
+        if depth and not isinstance(twin, set) and _parts(twin):
             for key, member in list(twin.items() if isinstance(twin, dict) else enumerate(twin)):
-                is_plain = isinstance(member, str | int | float | None)
-                if not is_plain and (own := self.own(member, depth - 1)) is not member:
+                if (
+                    type(member) not in _PLAIN_TYPES
+                    and (own := self.own(member, depth - 1)) is not member
+                ):
                     twin[key] = own
         return twin
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from llama_index.core.callbacks import CallbackManager, CBEventType
 
+from opengrade.evidence.observe import mark_answer_step
 from opengrade.integrations.calling import RetrievalDone
 from opengrade.integrations.hooks import SharedHooks, wrapped_method
 from opengrade.integrations.llama_index import roles, stock
@@ -61,8 +62,7 @@ class AnswerWatch:
             raise _StopWorkflow if self.in_workflow else RetrievalDone
 
     def _is_answer_step(self, frame: Frame) -> bool:
-        name = frame.step.name
-        if self.answer_step not in (name, *name.split(".")[-2:]):
+        if self.answer_step not in _names_of(frame):
             return False
         # An engine's parts may be engines too, with steps of the same name.
         engines = [outer.instance for outer in self._around(frame) if outer.role is roles.ENGINE]
@@ -90,6 +90,14 @@ class AnswerWatch:
         return around
 
 
+def _names_of(frame: Frame) -> list[str]:
+    """The names that `answer_step=` may give a span. `complete` names `astream_complete` too."""
+    names = [frame.step.name, *frame.step.name.split(".")[-2:]]
+    if frame.role in (roles.MODEL, roles.SYNTHESIZER):
+        names.append(names[-1].removeprefix("a").removeprefix("stream_"))
+    return names
+
+
 def _only_stock_engines(frames: list[Frame]) -> bool:
     return bool(frames) and all(stock.answers_once(frame.instance) for frame in frames)
 
@@ -115,6 +123,8 @@ def watching(answer_step: str | None, *, stops: bool, in_workflow: bool) -> Iter
     if root is None or not (stops or answer_step):
         yield
         return
+    if answer_step is not None:
+        mark_answer_step(root.record, answer_step)
     watches[root.record] = watch
     try:
         with _event_hook if stops else nullcontext():

@@ -125,7 +125,9 @@ def test_an_app_that_takes_no_history_is_refused_before_it_runs(og, app):
 @pytest.mark.parametrize("kind", [kind for kind in MEMORIES if kind != "summary"])
 def test_a_system_turn_in_the_memory_reaches_every_item_once(og, kind):
     memory = MEMORIES[kind]()
-    memory.set([ChatMessage(role="system", content="Speak as a pirate."), ChatMessage("<own>")])
+    memory.set(
+        [ChatMessage(role="system", content="Speak as a pirate."), ChatMessage(content="<own>")]
+    )
     engine = SimpleChatEngine.from_defaults(llm=Scripted(script=slow_echo), memory=memory)
 
     result = og.evaluate(dataset=CHATS, task=engine, metrics=[], max_concurrency=6)
