@@ -9,6 +9,8 @@ from opengrade.tracing.record import Step, current_step
 
 
 class Destination:
+    """An Opengrade instance, by default the active one, or the user's own tracer provider."""
+
     def __init__(self, og: Any = None, tracer_provider: Any = None) -> None:
         self.runtime: Runtime | None = getattr(og, "runtime", og)
         self.provider = tracer_provider
@@ -16,7 +18,7 @@ class Destination:
             raise TypeError(f"og= takes an Opengrade instance, not a {type(og).__name__}.")
 
     def start(self, kind: str, name: str) -> Step:
-        """A step under the current one, else the root of a new trace."""
+        """Start a step under the current one, or else as the root of a new trace."""
         tracer = (self.runtime or current_runtime()).tracer
         return on_provider(tracer, self.provider).start(kind, name)
 

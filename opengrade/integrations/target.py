@@ -20,11 +20,14 @@ class Adapted:
 
 @dataclass(frozen=True)
 class Target:
+    """An app, ready to be called on one item at a time."""
+
     name: str
     call: Callable[[DatasetItemResponse], Any]
     """Runs one item under `current_step`, from any number of threads, and returns its output.
 
-    What it retrieved is left in the record. In a retrieval-only run the output is ignored.
+    What it retrieved is left in the record. A retrieval-only run that went on to answer returns
+    the answer too, since that shows which call wrote it.
     """
     is_async: bool = False
     check: Callable[[DatasetItemResponse], None] = lambda item: None

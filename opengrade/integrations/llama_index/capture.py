@@ -5,7 +5,6 @@ The handlers see every LlamaIndex call in the process, and leave at once unless 
 """
 
 import logging
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from inspect import BoundArguments
@@ -18,7 +17,12 @@ from llama_index.core.workflow import Event
 
 from opengrade.integrations.hooks import SharedHooks
 from opengrade.integrations.llama_index import contents, model_calls, roles
-from opengrade.integrations.llama_index.frames import Frame, current_frame
+from opengrade.integrations.llama_index.frames import (
+    Frame,
+    current_frame,
+    forget_open_frames,
+    latest_frame,
+)
 from opengrade.integrations.llama_index.lookups import noticing_lookups
 from opengrade.integrations.llama_index.stopping import is_failure, watches
 from opengrade.models.secrets import describe_error
@@ -31,17 +35,13 @@ _log = logging.getLogger("opengrade")
 _UUID_SUFFIX = 37
 _RUNS = (roles.WORKFLOW, roles.AGENT)
 _start_root: StartRoot | None = None
-_hooked_at_ns = 0
 
 
 @contextmanager
 def _handlers_on_the_dispatcher() -> Iterator[None]:
-    global _hooked_at_ns
-    _hooked_at_ns = time.time_ns()
     dispatcher, spans, events = get_dispatcher(), _Spans(), _Events()
     dispatcher.add_span_handler(spans)
     dispatcher.add_event_handler(events)
-    step_finders.append(_current_step)
     try:
         with noticing_lookups():
             yield
@@ -49,7 +49,7 @@ def _handlers_on_the_dispatcher() -> Iterator[None]:
         # New lists, since another thread may be going through the old ones.
         dispatcher.span_handlers = [h for h in dispatcher.span_handlers if h is not spans]
         dispatcher.event_handlers = [h for h in dispatcher.event_handlers if h is not events]
-        step_finders.remove(_current_step)
+        forget_open_frames()
 
 
 HANDLERS = SharedHooks(_handlers_on_the_dispatcher)
@@ -158,20 +158,14 @@ def _start(outer: Frame | None, instance: Any, kind: str, name: str) -> Step | N
     return None if parent is None else parent.child(kind, name)
 
 
-def _latest_frame() -> Frame | None:
-    """The current frame, unless the handlers came off while it was open and so missed its end."""
-    frame = current_frame.get()
-    if frame is not None and frame.step.start_ns < _hooked_at_ns:
-        current_frame.set(None)
-        return None
-    return frame
-
-
 def _current_step() -> Step | None:
-    frame = _latest_frame()
+    frame = latest_frame()
     if frame is not None and frame.role in _RUNS and frame.step.end_ns is not None:
         frame = frame.outer
     return None if frame is None else frame.step
+
+
+step_finders.append(_current_step)
 
 
 def _open_frame(parent_id: str | None, arguments: dict[str, Any]) -> Frame | None:
@@ -180,7 +174,7 @@ def _open_frame(parent_id: str | None, arguments: dict[str, Any]) -> Frame | Non
     Where `Workflow.run` returns a future, its span stays current in the caller for good. Only
     steps, which take an event, are really inside it.
     """
-    frame = _latest_frame()
+    frame = latest_frame()
     if frame is None or frame.role not in _RUNS:
         return frame
     if frame.id == parent_id and not any(isinstance(value, Event) for value in arguments.values()):

@@ -20,7 +20,7 @@ from opengrade.integrations.llama_index import model_calls, roles
 from opengrade.integrations.llama_index.derived_nodes import (
     has_outside_nodes,
     is_reindexed,
-    without_made_up,
+    traced_to_sources,
 )
 from opengrade.integrations.llama_index.frames import Frame
 from opengrade.integrations.llama_index.lookups import is_lookup
@@ -55,7 +55,7 @@ def text_of(value: Any) -> str | None:
 
 
 def outline(value: Any, depth: int = 0) -> Any:
-    """A copy to show in a span. Other objects appear by name: an index or a client is no input."""
+    """Copy a value as plain data. An index, a client or the like appears by its class's name."""
     if value is None or isinstance(value, str | int | float):
         return value
     if (text := text_of(value)) is not None:
@@ -73,7 +73,7 @@ def outline(value: Any, depth: int = 0) -> Any:
 
 
 def _documents(frame: Frame, nodes: Any) -> list[Document]:
-    """Copies of the nodes given to a step: the ones just made, if these are the same nodes."""
+    """Copy the nodes given to a step, or reuse the copies just made of the same nodes."""
     latest = frame.outer and frame.outer.documents
     if latest and [id(made._original) for made in latest] == [id(node) for node in nodes]:
         return latest
@@ -106,11 +106,11 @@ def _begin_synthesizer(frame: Frame, arguments: Arguments) -> None:
 
 
 def note_nodes(frame: Frame, arguments: Arguments) -> None:
-    """A subclass of a synthesizer may hand only some of its nodes on to the stock method."""
+    """Record the nodes given to a synthesizer. A subclass may pass fewer to the stock method."""
     if frame.role is roles.SYNTHESIZER and "nodes" in arguments:
         given = frame.step.input_documents = _documents(frame, arguments["nodes"])
         if frame.step.record.steps is not None and has_outside_nodes(frame, given):
-            frame.step.documents = without_made_up(frame, given)
+            frame.step.documents = traced_to_sources(frame, given)
 
 
 def _begin_engine(frame: Frame, arguments: Arguments) -> None:
@@ -146,7 +146,7 @@ def _finish_list(frame: Frame, nodes: Any) -> None:
     if is_lookup(frame) or is_reindexed(frame, documents):
         frame.step.kind, frame.step.query = "CHAIN", None
         return
-    kept = without_made_up(frame, documents)
+    kept = traced_to_sources(frame, documents)
     frame.step.documents = kept if kept or not documents else None
     if frame.outer is not None:
         frame.outer.documents = documents
@@ -199,6 +199,7 @@ _FINISH: dict[roles.Role, Callable[[Frame, Any], Stream | None]] = {
 
 
 def begin(frame: Frame, arguments: Arguments) -> None:
+    """Record what a span was given."""
     _BEGIN.get(frame.role, _begin_other)(frame, arguments)
 
 

@@ -34,6 +34,7 @@ class Frame:
         self.scope = scope
         """What `current_step` was when the span began."""
         self.outer = current_frame.get()
+        self.generation = _generation
 
     def enclosing(self) -> Iterator["Frame"]:
         """The frames of the same trace around this one, innermost first."""
@@ -44,3 +45,19 @@ class Frame:
 
 
 current_frame: ContextVar[Frame | None] = ContextVar("opengrade_llama_frame", default=None)
+_generation = 0
+
+
+def latest_frame() -> Frame | None:
+    """The current frame, unless it has been forgotten."""
+    frame = current_frame.get()
+    if frame is not None and frame.generation != _generation:
+        current_frame.set(None)
+        return None
+    return frame
+
+
+def forget_open_frames() -> None:
+    """Forget the spans that are open in any thread. With the handlers off, their ends go unseen."""
+    global _generation
+    _generation += 1

@@ -17,10 +17,13 @@ _FINISH_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason")
 
 
 def backend_for(model: Any) -> "LlamaIndexJudge | None":
+    """The judge's backend for an LLM, and None for any other object."""
     return LlamaIndexJudge(model) if isinstance(model, LLM) else None
 
 
 class LlamaIndexJudge(BorrowedModel):
+    """Asks the judge's questions through the LLM's `chat`."""
+
     ladders = (FORMATS, ("system",))
 
     def __init__(self, model: LLM) -> None:

@@ -31,7 +31,7 @@ _DETAILS = (
 
 
 def start_call(llm: Any, prompt: Any) -> ModelCall:
-    """Only settings named above are read from the model, which also holds its key."""
+    """Describe a call that is starting. Only known settings are read, never the model's key."""
     fields = vars(llm)
     messages = [Message("user", prompt)] if isinstance(prompt, str) else [*map(to_message, prompt)]
     name = fields.get("model")
@@ -57,6 +57,7 @@ def finish_call(call: ModelCall, response: Any) -> str:
 
 
 def to_message(message: Any) -> Message:
+    """Read a chat message, with the tools that it calls."""
     calls = [
         (block.tool_name, block.tool_kwargs)
         for block in getattr(message, "blocks", ())

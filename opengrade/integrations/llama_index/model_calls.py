@@ -65,6 +65,7 @@ def enclosing_call(outer: Frame | None) -> Frame | None:
 
 
 def begin(frame: Frame, arguments: dict[str, Any]) -> None:
+    """Record the prompt and the model."""
     prompt = arguments.get("messages", arguments.get("prompt"))
     if prompt is None:
         prompt = next(iter(arguments.values()))
@@ -87,6 +88,7 @@ def finish(frame: Frame, result: Any) -> Stream | None:
 
 
 def on_event(event: Any) -> None:
+    """Pass a model's event to the stream that it belongs to, if that is being followed."""
     if (stream := streams.get(event.span_id)) is None:
         return
     if isinstance(event, _PROGRESS):

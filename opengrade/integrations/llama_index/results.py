@@ -51,7 +51,7 @@ def _chosen(result: Any, adapted: Adapted) -> Any:
 
 
 def _only_answer(values: list[Any], whole: Any) -> Any:
-    """With no usual key: a lone response, a lone text that a model wrote, or a lone value."""
+    """Pick the only response, model-written text or value. With several, return the whole."""
     responses = [value for value in values if text_of(value) is not None or _is_stream(value)]
     found = responses or _written_by_a_model(values) or values
     return found[0] if len(found) == 1 else whole
