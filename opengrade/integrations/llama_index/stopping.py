@@ -11,6 +11,7 @@ from typing import Any
 
 from llama_index.core.callbacks import CallbackManager, CBEventType
 
+from opengrade.evidence.lists import ancestors
 from opengrade.evidence.observe import mark_answer_step
 from opengrade.integrations.calling import RetrievalDone
 from opengrade.integrations.hooks import SharedHooks, wrapped_method
@@ -40,14 +41,14 @@ class AnswerWatch:
         self.in_workflow = in_workflow
         self.stopped = False
         self._frames: dict[Step, Frame] = {}
-        self._named: set[Frame] = set()
+        self._named: set[Step] = set()
 
     def on_span(self, frame: Frame) -> None:
         """Note a span that has just begun, and mark it if it is the answer step."""
         self._frames[frame.step] = frame
         if self._is_answer_step(frame):
             frame.step.answers = True
-            self._named.add(frame)
+            self._named.add(frame.step)
 
     def on_event(self, event: CBEventType, step: Step) -> None:
         """Raise if the synthesizer or the model call that is starting would write the answer."""
@@ -61,6 +62,19 @@ class AnswerWatch:
         if self.stopped:  # Also for later calls, in case the app catches this.
             raise _StopWorkflow if self.in_workflow else RetrievalDone
 
+    def paid_for_answer(self) -> bool:
+        """Whether a model replied inside the answer step of a run that was meant to stop there."""
+        replied = (step for step in self._frames if step.call and step.call.reply)
+        return self.stops and not self.stopped and any(map(self._is_in_answer_step, replied))
+
+    def _is_in_answer_step(self, step: Step) -> bool:
+        """Whether the step is inside a span that was marked, or a method that the app traces."""
+        return any(
+            outer in self._named
+            or (outer not in self._frames and outer.name.rpartition(".")[2] == self.answer_step)
+            for outer in ancestors(step)
+        )
+
     def _is_answer_step(self, frame: Frame) -> bool:
         if self.answer_step not in _names_of(frame):
             return False
@@ -72,7 +86,7 @@ class AnswerWatch:
         around = self._around(frame)
         if any(outer.role in _BEFORE_THE_ANSWER for outer in around):
             return False
-        is_named = not self._named.isdisjoint([frame, *around])
+        is_named = self._is_in_answer_step(frame.step)
         if frame.role is roles.SYNTHESIZER:
             is_last = is_named or _only_stock_engines(around)
             return is_last and type(frame.instance) in stock.SHOWS_EVERY_NODE
@@ -82,12 +96,7 @@ class AnswerWatch:
 
     def _around(self, frame: Frame) -> list[Frame]:
         """The spans around this one, innermost first. Steps show them across threads too."""
-        around, step = [], frame.step.parent
-        while step is not None:
-            if step in self._frames:
-                around.append(self._frames[step])
-            step = step.parent
-        return around
+        return [self._frames[step] for step in ancestors(frame.step) if step in self._frames][1:]
 
 
 def _names_of(frame: Frame) -> list[str]:
@@ -134,6 +143,11 @@ def watching(answer_step: str | None, *, stops: bool, in_workflow: bool) -> Iter
             raise
     finally:
         del watches[root.record]
+    if watch.paid_for_answer():
+        root.record.note = (
+            f"The step {answer_step!r} ran in full, answers included, wherever none of its prompts "
+            "held every document found, since a later one might have held the rest."
+        )
 
 
 def _on_event_start(start: Any, manager: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

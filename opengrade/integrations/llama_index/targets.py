@@ -13,12 +13,12 @@ from llama_index.core.tools import BaseTool
 from llama_index.core.workflow import InputRequiredEvent, Workflow, WorkflowTimeoutError
 
 from opengrade.integrations.calling import full_run_note
-from opengrade.integrations.llama_index import inputs, roles, stock
+from opengrade.integrations.llama_index import inputs, stock
 from opengrade.integrations.llama_index.isolation import holds_conversation, isolated
 from opengrade.integrations.llama_index.memories import system_turns
 from opengrade.integrations.llama_index.results import answer_of, await_answer_of
+from opengrade.integrations.llama_index.step_names import answer_step_names, check_answer_step
 from opengrade.integrations.llama_index.stopping import watching
-from opengrade.integrations.llama_index.versions import WORKFLOW_AGENTS
 from opengrade.integrations.target import Adapted, Target
 from opengrade.models.errors import OpengradeError
 from opengrade.models.items import DatasetItemResponse
@@ -62,7 +62,7 @@ def _retriever(adapted: Adapted, retrieval_only: bool) -> Target:
 def _engine(adapted: Adapted, retrieval_only: bool) -> Target:
     app, chats = adapted.app, isinstance(adapted.app, BaseChatEngine)
     _refuse_options(adapted, "config")
-    _check_answer_step(adapted, _engine_step_names(app))
+    check_answer_step(adapted)
     awaits, copies = _is_async_only(app), chats or holds_conversation(app)
     blocking, awaited = ("chat", "achat") if chats else ("query", "aquery")
     seeded = system_turns(vars(app).get("_memory") or vars(app).get("memory"))
@@ -91,7 +91,7 @@ def _engine(adapted: Adapted, retrieval_only: bool) -> Target:
 
 def _workflow(adapted: Adapted, retrieval_only: bool) -> Target:
     app, keywords = adapted.app, inputs.WorkflowInput(adapted)
-    _check_answer_step(adapted, _step_names(app))
+    check_answer_step(adapted)
     stops = retrieval_only and adapted.answer_step is not None
 
     async def call(item: DatasetItemResponse) -> Any:
@@ -138,31 +138,11 @@ def _is_stub(app: Any, method: str) -> bool:
     return code is not None and {*code.co_names, *code.co_freevars} <= {"NotImplementedError"}
 
 
-def _step_names(workflow: Any) -> list[str]:
-    if not isinstance(workflow, WORKFLOW_AGENTS):
-        return [name for name in workflow._get_steps() if not name.startswith("_")]
-    agents = getattr(workflow, "agents", None) or {"": workflow}
-    return [tool.metadata.get_name() for agent in agents.values() for tool in agent.tools or ()]
-
-
-def _engine_step_names(app: Any) -> list[str]:
-    """The names that `answer_step=` can give for an engine."""
-    names = []
-    for engine in stock.answering_engines(app):
-        is_custom = not type(engine).__module__.startswith("llama_index.")
-        if is_custom or stock.answers_once(engine) or "_response_synthesizer" in vars(engine):
-            parts = [_name(part) for part in vars(engine).values() if _can_answer(part)]
-            names += ["synthesize", *parts]
-        if is_custom:
-            names += ["complete", "chat"]
-    return list(dict.fromkeys(names))
-
-
 def _engine_note(app: Any) -> str | None:
     """The sentence that says that a retrieval-only run pays for answers, if it does."""
     if stock.stops_before_answering(app):
         return None
-    if _engine_step_names(app):
+    if answer_step_names(app):
         return full_run_note(_name(app))
     return f"{_name(app)} runs in full, answers included, since it may search again after any."
 
@@ -176,14 +156,6 @@ def _check(
             read(adapted, item)
 
     return check
-
-
-def _check_answer_step(adapted: Adapted, names: list[str]) -> None:
-    if adapted.answer_step is not None and adapted.answer_step not in names:
-        raise ValueError(
-            f"{_name(adapted.app)} has no step {adapted.answer_step!r} "
-            f"(found: {', '.join(map(repr, names)) or 'none'})."
-        )
 
 
 def _refuse_options(adapted: Adapted, *options: str) -> None:
@@ -212,10 +184,6 @@ def _refuse_parts(adapted: Adapted) -> None:
         )
     if isinstance(app, type) and issubclass(app, Workflow):
         raise TypeError(f"{app.__name__} is a class. Pass an instance: {app.__name__}(...).")
-
-
-def _can_answer(part: Any) -> bool:
-    return isinstance(part, roles.SYNTHESIZER.classes + roles.MODEL.classes)
 
 
 def _name(app: Any) -> str:

@@ -24,7 +24,7 @@ from llama_index.core.workflow import StartEvent, StopEvent, Workflow, step
 from llama_index_apps import BagOfWords, FakeLLM, KeywordRetriever, engine_over
 from zoo_common import CORPUS, LOG, Q_REFUND, Q_SHIP, REFUND, SHIP, answer_for, ids_in
 
-from opengrade import adapt
+from opengrade import adapt, trace
 from tests.integrations.llama_index.test_targets import ONE, ids_of
 from tests.integrations.llama_index.tutorial_engines import Scripted
 
@@ -129,6 +129,53 @@ def test_a_with_block_does_not_change_what_a_retrieval_run_pays_for(og, answer_s
     guarded, plain = (adapt(engine(), answer_step=answer_step) for engine in (Guarded, Plain))
 
     assert both_ways(og, guarded) == both_ways(og, plain) == (REFUND, REFUND, paid)
+
+
+class AwaitsAStream(CustomQueryEngine):
+    def custom_query(self, query_str):
+        raise NotImplementedError
+
+    async def acustom_query(self, query_str):
+        return await LLM.astream_complete(context(await RETRIEVER.aretrieve(query_str)))
+
+
+def test_answer_step_names_a_model_call_in_any_of_its_forms(og):
+    assert both_ways(og, adapt(AwaitsAStream(), answer_step="complete")) == (REFUND, REFUND, 0)
+
+
+def test_an_answer_step_that_could_not_be_cut_short_says_so(og):
+    app = adapt(Tidies(), answer_step="complete")
+
+    assert both_ways(og, app) == (REFUND[:2], REFUND[:2], 1)
+    assert "ran in full" in str(og.evaluate_retrieval(dataset=ONE, retriever=app).summary())
+
+
+class Rewords(CustomQueryEngine):
+    """Its output is no model's reply, and a later call sees other documents."""
+
+    def custom_query(self, query_str):
+        text = self.write(RETRIEVER.retrieve(query_str))
+        LLM.complete(f"GRADE {context(RETRIEVER.retrieve(Q_SHIP))}")
+        return text[::-1]
+
+    @trace
+    def write(self, nodes):
+        return LLM.complete(context(nodes)).text
+
+
+class RewordingFlow(Workflow):
+    @step
+    async def write(self, ev: StartEvent) -> StopEvent:
+        return StopEvent(result=LLM.complete(context(RETRIEVER.retrieve(ev.query))).text[::-1])
+
+
+@pytest.mark.parametrize("app", [Rewords, RewordingFlow])
+def test_an_output_that_no_model_wrote_needs_a_declaration_and_is_then_right(og, app):
+    result = og.evaluate(dataset=ONE, task=app(), metrics=["hit@3"])
+
+    assert (result.items[0].documents, result.metrics["hit@3"]) == (None, None)
+    assert "answer_step=" in str(result.summary())
+    assert both_ways(og, adapt(app(), answer_step="write")) == (REFUND, REFUND, 0)
 
 
 def test_a_synthesizer_that_ignores_its_nodes_earns_nothing_in_either_kind_of_run(og):
