@@ -53,6 +53,7 @@ def test_a_framework_that_the_task_imports_is_recorded_and_its_hooks_come_off(py
         python,
         """
 import sys
+from types import SimpleNamespace
 from opengrade import Opengrade
 
 def task(item):
@@ -82,6 +83,18 @@ og.evaluate(dataset=rows, task=task)
 assert is_hooked()
 og.uninstrument()
 assert not is_hooked()
+
+# A call that outlives the tracing is not the parent of later ones.
+@get_dispatcher().span
+def switch_off():
+    og.uninstrument()
+
+og.instrument()
+switch_off()
+og.instrument()
+task(SimpleNamespace(input="Hi"))
+og.flush()
+assert [span.parent_id for span in og.traces(limit=1)[0].spans] == [None]
 """,
     )
 

@@ -144,18 +144,6 @@ def test_uninstrument_stops_tracing(traced):
     assert [ids(trace.spans[0]) for trace in traces(traced)] == [REFUND]
 
 
-def test_a_call_that_outlives_the_tracing_is_not_the_parent_of_later_ones(traced):
-    def switch_off(prompt):
-        LlamaIndexInstrumentor().uninstrument()
-        return "Done."
-
-    Scripted(script=switch_off).complete("Hello")
-    LlamaIndexInstrumentor().instrument(og=traced)
-    KeywordRetriever().retrieve(Q_REFUND)
-
-    assert [outline(trace) for trace in traces(traced)] == [[(None, "KeywordRetriever.retrieve")]]
-
-
 def test_nothing_doubles_with_a_handler_the_instrumentor_and_an_experiment(traced):
     handlers = [OpengradeCallbackHandler(), OpengradeCallbackHandler()]
     engine = engine_over(KeywordRetriever(), callback_manager=CallbackManager(handlers))
