@@ -1,34 +1,38 @@
 """Putting hooks on other libraries, and taking them off again.
 
-The process is the user's, so a hook is on only while something needs it.
+The process is the user's, so a hook is on only while something needs it. One that may be held
+for good is an `ExitStack`, since a generator's `finally` would run in mid-shutdown.
 """
 
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
 from typing import Any
 
 Wrapper = Callable[[Any, Any, tuple[Any, ...], dict[str, Any]], Any]
 """Is given the bound method, its instance, and the call's arguments and keywords."""
 
 
-@contextmanager
-def wrapped_method(owner: Any, name: str, wrapper: Wrapper) -> Iterator[None]:
-    """Within the block, send the calls of a class's method through `wrapper`."""
+def wrapped_method(owner: Any, name: str, wrapper: Wrapper) -> ExitStack:
+    """Send the calls of a class's method through `wrapper`, until the result is exited."""
     import wrapt
 
     is_on, was_inherited = True, name not in vars(owner)
     ours = wrapt.wrap_object(owner, name, wrapt.FunctionWrapper, (wrapper, lambda: is_on))
-    try:
-        yield
-    finally:
-        # If another library has wrapped ours since, both stay, and ours passes every call on.
+
+    def unwrap() -> None:
+        nonlocal is_on
         is_on = False
-        if vars(owner).get(name) is ours:
-            if was_inherited:
-                delattr(owner, name)
-            else:
-                setattr(owner, name, ours.__wrapped__)
+        if vars(owner).get(name) is not ours:
+            return  # Another library has wrapped ours since. Both stay, and ours passes calls on.
+        if was_inherited:
+            delattr(owner, name)
+        else:
+            setattr(owner, name, ours.__wrapped__)
+
+    hook = ExitStack()
+    hook.callback(unwrap)
+    return hook
 
 
 class SharedHooks:

@@ -5,8 +5,8 @@ The handlers see every LlamaIndex call in the process, and leave at once unless 
 """
 
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from inspect import BoundArguments
 from typing import Any
 
@@ -23,7 +23,7 @@ from opengrade.integrations.llama_index.frames import (
     forget_open_frames,
     latest_frame,
 )
-from opengrade.integrations.llama_index.lookups import noticing_lookups
+from opengrade.integrations.llama_index.lookups import hook_lookups
 from opengrade.integrations.llama_index.stopping import is_failure, watches
 from opengrade.models.secrets import describe_error
 from opengrade.tracing.record import Step, current_step, innermost_step, step_finders, suppressed
@@ -37,22 +37,24 @@ _RUNS = (roles.WORKFLOW, roles.AGENT)
 _start_root: StartRoot | None = None
 
 
-@contextmanager
-def _handlers_on_the_dispatcher() -> Iterator[None]:
+def _install() -> ExitStack:
+    """Put the hooks on. They come off when the result is exited."""
     dispatcher, spans, events = get_dispatcher(), _Spans(), _Events()
-    dispatcher.add_span_handler(spans)
-    dispatcher.add_event_handler(events)
-    try:
-        with noticing_lookups():
-            yield
-    finally:
+
+    def remove_handlers() -> None:
         # New lists, since another thread may be going through the old ones.
         dispatcher.span_handlers = [h for h in dispatcher.span_handlers if h is not spans]
         dispatcher.event_handlers = [h for h in dispatcher.event_handlers if h is not events]
         forget_open_frames()
 
+    installed = hook_lookups()
+    dispatcher.add_span_handler(spans)
+    dispatcher.add_event_handler(events)
+    installed.callback(remove_handlers)
+    return installed
 
-HANDLERS = SharedHooks(_handlers_on_the_dispatcher)
+
+HANDLERS = SharedHooks(_install)
 
 
 def hooks(module: str) -> SharedHooks:

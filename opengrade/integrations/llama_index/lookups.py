@@ -25,16 +25,15 @@ def is_lookup(frame: Frame) -> bool:
     return _in_lookup.get() or any(outer.role is roles.SYNTHESIZER for outer in frame.enclosing())
 
 
-@contextmanager
-def noticing_lookups() -> Iterator[None]:
-    """Within the block, `is_lookup` knows of memories and object indexes."""
+def hook_lookups() -> ExitStack:
+    """Let `is_lookup` know of memories and object indexes, until the result is exited."""
     with ExitStack() as hooks:
         hooks.enter_context(wrapped_method(VectorMemory, "get", _look_up))
         hooks.enter_context(wrapped_method(ObjectRetriever, "retrieve", _look_up))
         hooks.enter_context(wrapped_method(ObjectRetriever, "aretrieve", _await_look_up))
         for block in VECTOR_MEMORY_BLOCK:
             hooks.enter_context(wrapped_method(block, "_aget", _await_look_up))
-        yield
+        return hooks.pop_all()
 
 
 def _look_up(method: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
