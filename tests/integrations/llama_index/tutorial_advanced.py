@@ -44,6 +44,7 @@ from zoo_common import (
     SHIP,
     SUB_QUESTIONS,
     App,
+    answer_for,
     embed_query,
     ids_in,
 )
@@ -127,6 +128,8 @@ def tool_retrieval_router():
 
 @app
 def retry_that_searches_again():
+    """The second attempt is shown the first one's answer, so the documents behind that count."""
+
     class Sequence(BaseRetriever):
         def _retrieve(self, query_bundle):
             ids = REFUND[:1] if "bad answer" in query_bundle.query_str else SHIP
@@ -134,7 +137,7 @@ def retry_that_searches_again():
 
     judge = Scripted(script=lambda prompt: "YES" if "refund-window" in ids_in(prompt) else "NO")
     engine = RetryQueryEngine(engine_over(Sequence()), FaithfulnessEvaluator(llm=judge))
-    return App(engine, [case(Q_REFUND, REFUND[:1], paid=2)])
+    return App(engine, [case(Q_REFUND, SHIP + REFUND[:1], paid=2, answer=answer_for(REFUND[:1]))])
 
 
 class StoreEngine(CustomQueryEngine):
