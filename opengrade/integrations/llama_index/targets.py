@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from llama_index.core.base.base_query_engine import BaseQueryEngine
@@ -19,6 +20,7 @@ from opengrade.integrations.llama_index.memories import system_turns
 from opengrade.integrations.llama_index.results import answer_of, await_answer_of
 from opengrade.integrations.llama_index.step_names import answer_step_names, check_answer_step
 from opengrade.integrations.llama_index.stopping import watching
+from opengrade.integrations.llama_index.versions import AGENT_WORKFLOW, WORKFLOW_AGENTS
 from opengrade.integrations.target import Adapted, Target
 from opengrade.models.errors import OpengradeError
 from opengrade.models.items import DatasetItemResponse
@@ -36,6 +38,9 @@ def make_target(adapted: Adapted, *, retrieval_only: bool) -> Target | None:
         build = _engine
     elif isinstance(app, Workflow):
         build = _workflow
+    elif isinstance(app, WORKFLOW_AGENTS):
+        # For most of 0.12 an agent is not a workflow, and its own `run` wraps it just so.
+        build, adapted = _workflow, replace(adapted, app=AGENT_WORKFLOW[0](agents=[app]))
     else:
         _refuse_parts(adapted)
         return None

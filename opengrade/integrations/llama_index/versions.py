@@ -17,8 +17,9 @@ def classes(module: str, *names: str) -> tuple[type[Any], ...]:
 
 
 WORKFLOW_AGENTS = classes("llama_index.core.agent.workflow", "BaseWorkflowAgent", "AgentWorkflow")
+AGENT_WORKFLOW = classes("llama_index.core.agent.workflow", "AgentWorkflow")
 SQL_MEMORY = classes("llama_index.core.memory", "Memory")
 VECTOR_MEMORY_BLOCK = classes("llama_index.core.memory", "VectorMemoryBlock")
-RESOURCE_MANAGER = classes("workflows.resource", "ResourceManager") or classes(
+RESOURCE_MANAGER = classes("workflows.resource", "ResourceManager") + classes(
     "llama_index.core.workflow.resource", "ResourceManager"
 )

@@ -88,7 +88,7 @@ class Remembering(Workflow):
 
 
 def with_resource():
-    resources = pytest.importorskip("workflows.resource")
+    resources = pytest.importorskip("llama_index.core.workflow.resource")
     fresh = resources.Resource(lambda: ChatMemoryBuffer.from_defaults())
 
     class WithResource(Workflow):
