@@ -150,9 +150,18 @@ def test_a_workflow_runs_in_full_and_says_so(og):
     assert "answer_step=" in str(result.summary())
 
 
+class Blocking(Workflow):
+    """Its step runs in a thread, which early versions give none of the caller's context."""
+
+    @step
+    def answer(self, ev: StartEvent) -> StopEvent:
+        return StopEvent(result=engine_over(KeywordRetriever()).query(ev.query))
+
+
 @pytest.mark.parametrize(
     ("build", "answer_step", "question", "ids", "paid"),
     [
+        (Blocking, "answer", Q_REFUND, REFUND, 0),
         (RagFlow, "answer", Q_REFUND, REFUND[1:], 0),
         (lambda: APPS["chat_condense_question"]().target, "synthesize", Q_REFUND, REFUND, 0),
         (lambda: chat_over_sub_questions().target, "synthesize", Q_BOTH, REFUND[:2] + SHIP[:2], 2),
