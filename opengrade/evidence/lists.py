@@ -13,17 +13,23 @@ _STILL_OPEN = 2**63
 
 
 @dataclass
-class Held:
-    """A list, and the step that produced it."""
+class Ranking:
+    """Documents, best first."""
 
-    step: Step
     documents: list[Document]
-    searched: bool
-    """Whether it came straight from an index rather than from other lists."""
 
     @cached_property
     def keys(self) -> list[Hashable]:
         return [identity(document) for document in self.documents]
+
+
+@dataclass
+class DocumentList(Ranking):
+    """A ranking, and the step that produced it."""
+
+    step: Step
+    searched: bool
+    """Whether it came straight from an index rather than from other lists."""
 
 
 def ancestors(step: Step) -> Iterator[Step]:
@@ -49,29 +55,32 @@ def is_anonymous(document: Document) -> bool:
     return document.id is None and document.source_id is None and not document.metadata
 
 
-def held_lists(steps: list[Step]) -> list[Held]:
-    """The steps' lists, oldest first."""
+def document_lists(steps: list[Step]) -> list[DocumentList]:
+    """The steps' lists, oldest first. With none, what the answer steps were given."""
     producers = [step for step in steps if step.documents is not None]
+    if not producers:
+        given = [(step.input_documents, step) for step in steps if step.answers]
+        return [DocumentList(found, step, False) for found, step in given if found is not None]
     producers.sort(key=lambda step: (ended(step), -len(list(ancestors(step)))))
     wrappers = {outer for step in producers if step.parent for outer in ancestors(step.parent)}
-    lists: list[Held] = []
+    lists: list[DocumentList] = []
     earlier = _Earlier()
     for step in producers:
         searched = step.kind in ("RETRIEVER", "TOOL") and step not in wrappers
         documents = step.documents or []
         if lists and not searched:
             documents = earlier.identify(documents, trust_ids=step.kind == "RETRIEVER")
-        lists.append(Held(step, documents, searched))
+        lists.append(DocumentList(documents, step, searched))
         earlier.add(documents)
     if len(lists) > 1:
         _share_ids(lists)
     return lists
 
 
-def _share_ids(lists: list[Held]) -> None:
-    """A keyword index often lacks the ids that a vector store has for the same documents."""
+def _share_ids(lists: list[DocumentList]) -> None:
+    """Give a document with no id that of its twin: a keyword index often lacks a store's ids."""
     named: dict[str, dict[str, Document]] = {}
-    for document in (document for held in lists for document in held.documents):
+    for document in (document for listed in lists for document in listed.documents):
         if document.id is not None:
             named.setdefault(document.text, {})[document.id] = document
 
@@ -80,26 +89,26 @@ def _share_ids(lists: list[Held]) -> None:
         alike = [twin for twin in twins if _compatible(document, twin)]
         return _inherit(document, alike[0]) if len(alike) == 1 else document
 
-    for held in lists if named else ():
-        held.documents = list(map(identified, held.documents))
+    for listed in lists if named else ():
+        listed.documents = list(map(identified, listed.documents))
 
 
-def stages_of(lists: Iterable[Held]) -> list[Stage]:
-    """Searches in a row make one stage, since none of them dropped what another found."""
+def stages_of(lists: Iterable[DocumentList]) -> list[Stage]:
+    """Turn lists into stages. Searches in a row make one: none dropped what another found."""
     stages: list[Stage] = []
-    previous: Held | None = None
-    for held in lists:
-        step = held.step
-        if previous and previous.searched and held.searched:
+    previous: DocumentList | None = None
+    for listed in lists:
+        step = listed.step
+        if previous and previous.searched and listed.searched:
             stage = stages[-1]
-            stage.documents += held.documents
+            stage.documents += listed.documents
             if step.name not in stage.name.split(" + "):
                 stage.name += f" + {step.name}"
-        elif previous is None or held.keys != previous.keys:
+        elif previous is None or listed.keys != previous.keys:
             # A retriever around others does to their lists what a reranker does.
-            kind = "RERANKER" if step.kind == "RETRIEVER" and not held.searched else step.kind
-            stages.append(Stage(step.name, kind, list(held.documents), step.query))
-        previous = held
+            kind = "RERANKER" if step.kind == "RETRIEVER" and not listed.searched else step.kind
+            stages.append(Stage(step.name, kind, list(listed.documents), step.query))
+        previous = listed
     return stages
 
 
@@ -148,7 +157,7 @@ class _Earlier:
         self._unread.clear()
 
     def _same_text(self, document: Document, twins: dict[str, deque[Document]]) -> Document | None:
-        """Copies of documents that share a text take their identities in turn."""
+        """Find the earlier document with this text. Several that share it are taken in turn."""
         if document.text not in twins:
             twins[document.text] = deque(self._by_text.get(document.text, {}).values())
         queue = twins[document.text]

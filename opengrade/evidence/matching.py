@@ -15,6 +15,8 @@ from typing import NamedTuple
 
 SHORT = 12
 """A text shorter than this may occur anywhere by chance."""
+PASSAGE = 32
+"""Fewer letters than this are no passage."""
 _PART = 40
 _OPENING = 20
 _MAX_OWNERS = 8

@@ -2,11 +2,11 @@
 
 from bisect import bisect_left
 from collections import Counter, deque
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cache, cached_property
 from itertools import islice
 
-from opengrade.evidence.lists import Held, is_anonymous
+from opengrade.evidence.lists import Ranking, is_anonymous
 from opengrade.evidence.matching import (
     SHORT,
     Found,
@@ -21,25 +21,27 @@ from opengrade.models.documents import Document
 
 
 class PromptReader:
-    def __init__(self, lists: list[Held], asked: Iterable[str]) -> None:
+    """Finds the documents of some lists in prompts."""
+
+    def __init__(self, lists: Sequence[Ranking], asked: Iterable[str]) -> None:
         """`asked` are the question, history and queries, which may quote a document."""
         self._lists = lists[::-1]
         self._asked = [text for text in dict.fromkeys(asked) if text]
         self._squash = cache(squash)
 
     def read(self, prompt: str) -> list[Document]:
-        """A list that accounts for all that the prompt holds comes back exactly as it is."""
+        """The documents in a prompt. A list that accounts for them all comes back as it is."""
         squashed = squash(prompt)
         if self._only_list is not None and self._is_shown(self._only_list, prompt, squashed):
             return self._only_list.documents
         found = self._find(prompt, squashed)
         texts = {stretch.text for stretch in found}
         size = self._size(found)
-        for held in self._lists if found else ():
-            own = [self._squash(document.text) for document in held.documents]
+        for listed in self._lists if found else ():
+            own = [self._squash(document.text) for document in listed.documents]
             covers = texts.issubset(own) or sum(map(len, own)) >= size
-            if covers and self._is_shown(held, prompt, squashed) and self._joined.isdisjoint(own):
-                return held.documents
+            if covers and self._is_shown(listed, prompt, squashed) and self._joined.isdisjoint(own):
+                return listed.documents
         return self._documents(self._among_twins(found, squashed))
 
     def read_metadata(self, prompt: str) -> list[Document]:
@@ -61,18 +63,18 @@ class PromptReader:
         )
 
     @cached_property
-    def _only_list(self) -> Held | None:
+    def _only_list(self) -> Ranking | None:
         newest = self._lists[0]
-        return newest if all(held.keys == newest.keys for held in self._lists[1:]) else None
+        return newest if all(listed.keys == newest.keys for listed in self._lists[1:]) else None
 
     @cached_property
     def _owners(self) -> dict[bytes, list[Document]]:
         """Each text's documents, newest list first, each as often as one list holds it."""
         owners: dict[bytes, list[Document]] = {}
         taken: Counter[Hashable] = Counter()
-        for held in self._lists:
+        for listed in self._lists:
             seen: Counter[Hashable] = Counter()
-            for key, document in zip(held.keys, held.documents, strict=True):
+            for key, document in zip(listed.keys, listed.documents, strict=True):
                 seen[key] += 1
                 if seen[key] > taken[key]:
                     taken[key] += 1
@@ -92,13 +94,13 @@ class PromptReader:
         named = TextIndex(self._owners.keys() - anonymous if anonymous else ())
         return {text for text in anonymous if any(named.wholes(text))}
 
-    def _is_shown(self, held: Held, prompt: str, squashed: bytes) -> bool:
-        """A text between two others is there; one at either end may be a word of the template."""
-        texts = [self._squash(document.text) for document in held.documents]
+    def _is_shown(self, listed: Ranking, prompt: str, squashed: bytes) -> bool:
+        """Whether a prompt holds a whole list. A short text at an end may be the template's."""
+        texts = [self._squash(document.text) for document in listed.documents]
         if not any(texts) or not in_order(texts, squashed):
             return False
         asked = b" ".join(map(self._squash, self._asked))
-        ends = [(held.documents[index], texts[index]) for index in (0, -1)]
+        ends = [(listed.documents[index], texts[index]) for index in (0, -1)]
         doubtful = [end for end, text in ends if text and (len(text) < SHORT or text in asked)]
         return all(self._is_written_out(document, unescaped(prompt)) for document in doubtful)
 
@@ -124,7 +126,7 @@ class PromptReader:
     def _less_mentions(
         self, prompt: bytes, wholes: list[Found], quotes: list[Found]
     ) -> list[Found]:
-        """A chunk that is only a heading may also be a phrase in another that was cut short."""
+        """Drop each short text, such as a heading, that is only a phrase in a truncated one."""
         short = [whole for whole in wholes if len(whole.text) < 5 * SHORT]
         if not short or self._owners.keys() <= {whole.text for whole in wholes}:
             return wholes
@@ -189,7 +191,7 @@ class PromptReader:
         return sum(min(size, len(text) * len(self._owners[text])) for text, size in sizes.items())
 
     def _among_twins(self, found: list[Found], squashed: bytes) -> list[Found]:
-        """Texts that were all cut before they differ take their shared opening in turn."""
+        """Match truncated documents that share an opening. Only list order tells them apart."""
         taken = {text for start, end, text in found if end - start == len(text)}
         shared_out = []
         for start, end, text in found:
@@ -202,7 +204,7 @@ class PromptReader:
         return shared_out
 
     def _documents(self, found: list[Found]) -> list[Document]:
-        """Pieces of one document count once."""
+        """The documents that these stretches come from. Pieces of one count once."""
         queues = {text: deque(self._owners[text]) for _, _, text in found}
         documents: list[Document] = []
         ids: set[str | None] = set()

@@ -78,6 +78,8 @@ class ExperimentResponse(Response):
     """Why no field could be chosen, if several match the gold and disagree."""
     retrieval_seen: bool | None = None
     """Whether any run showed retrieval; None while none has succeeded."""
+    prompts_seen: bool | None = None
+    """Whether the documents were read from prompts, or taken from a search; None if neither."""
     judge_usage: JudgeUsage | None = None
     notes: dict[str, str] = Field(default_factory=dict)
     """Sentences for the summary, by topic: how the dataset was read, which id field served."""

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from opengrade.models.documents import Document, metadata_field
+from opengrade.models.evidence import RunEvidence
 from opengrade.models.items import DatasetItemResponse, gold_fingerprint, metadata_at
 from opengrade.models.runs import Run
 from opengrade.models.scores import LACKS, Score
@@ -44,6 +45,7 @@ def hide_run(run: Run, id_fields: Collection[str]) -> Run:
         scores=hide_scores(run.scores),
         documents=None if run.documents is None else hidden(run.documents),
         stages=[replace(s, query=None, documents=hidden(s.documents)) for s in run.stages],
+        evidence=run.evidence and _hide_evidence(run.evidence),
     )
 
 
@@ -62,6 +64,11 @@ def hide_scores(scores: dict[str, Score]) -> dict[str, Score]:
 def hide_error(error: str | None) -> str | None:
     """A message may quote the question, so only the exception's type stays."""
     return error and error.partition(":")[0]
+
+
+def _hide_evidence(evidence: RunEvidence) -> RunEvidence:
+    calls = [replace(call, prompts=None) for call in evidence.calls]
+    return replace(evidence, prompts=[], calls=calls)
 
 
 def _hide_document(document: Document, id_fields: Collection[str]) -> Document:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from opengrade.models.documents import Document, Stage
+from opengrade.models.evidence import RunEvidence, unpack_prompt
 from opengrade.models.items import DatasetItemResponse
 from opengrade.models.scores import Score
 
@@ -38,13 +39,20 @@ class Run(RunScores):
     context: dict[str, Any] = field(default_factory=dict)
     """`search_query`, token counts, `cost_usd`, `tool_calls`, and what `ItemRun.log` added."""
     documents: list[Document] | None = None
-    """What reached the answer step; None when no retrieval was seen."""
+    """What reached the answer step; None when no retrieval was seen, or it can't be told."""
     documents_source: str | None = None
-    """`explicit`, `prompt` (in the answer prompt), `last_list`, `inferred` or `unverified`."""
+    """How they were told, or why they can't be: see `models.evidence.Source`."""
     stages: list[Stage] = field(default_factory=list)
     """The earlier lists, oldest first."""
     sightings: dict[str, dict[str, str]] = field(default_factory=dict)
     """Gold seen in `stages`, for diagnosis: id field, then gold id, then the step after."""
+    evidence: RunEvidence | None = None
+    """None for a run that called no model."""
+
+    def prompts(self) -> list[str]:
+        """The answer prompts, if they are known."""
+        packed = self.evidence.prompts if self.evidence else ()
+        return [unpack_prompt(prompt, self.documents or ()) for prompt in packed]
 
 
 @dataclass

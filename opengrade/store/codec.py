@@ -9,6 +9,7 @@ import orjson
 from pydantic import BaseModel
 
 from opengrade.models.documents import Document, Stage
+from opengrade.models.evidence import to_evidence
 from opengrade.models.runs import Run
 from opengrade.models.scores import Score
 
@@ -26,6 +27,8 @@ def to_run(fields: dict[str, Any]) -> Run:
         run.documents = [Document(**document) for document in fields["documents"]]
     if run.stages:
         run.stages = to_stages(fields["stages"])
+    if run.evidence:
+        run.evidence = to_evidence(fields["evidence"])
     return run
 
 

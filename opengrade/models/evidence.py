@@ -1,0 +1,89 @@
+"""What a run keeps of its model calls, and the names for where its documents came from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from opengrade.models.documents import Document
+from opengrade.models.secrets import scrub_text
+
+Source = Literal[
+    "explicit",
+    "prompt",
+    "returned",
+    "last_list",
+    "no_answer_call",
+    "unknown_answer_call",
+    "repeated_answer",
+    "unseen_prompt",
+    "unseen_search",
+]
+"""How a run's documents were told, or why they can't be. `docs/capture.md` has the table."""
+
+PackedPrompt = list[str | int]
+"""A prompt in pieces. A number stands for the text of the run's document at that position."""
+
+_DECLARE = "call opengrade.set_retrieval_documents(documents) in the task"
+WHY_UNKNOWN: dict[str | None, str] = {
+    "unknown_answer_call": (
+        "no model's reply is in the output, so the prompt behind the answer can't be told. Name "
+        'the step that answers, as in opengrade.adapt(app, answer_step="generate"), or '
+        f"{_DECLARE}."
+    ),
+    "repeated_answer": (
+        "the output repeats another run's answer and no model wrote it, as from a cache. Turn "
+        f"the app's cache of answers off, or {_DECLARE}."
+    ),
+    "unseen_prompt": f"the answer's prompt was not recorded. Record it, or {_DECLARE}.",
+    "unseen_search": (
+        "no search was seen, though other runs had one. It may have been cached, or made on "
+        f"another thread. To say what was used, {_DECLARE}, with [] for nothing."
+    ),
+}
+
+
+@dataclass(slots=True)
+class CallTrace:
+    """One model call, as much of it as other runs need in order to recognise its step."""
+
+    place: int
+    """A checksum of the names of the steps around it."""
+    wording: int
+    """A checksum of its prompt, less the documents and the question."""
+    answered: bool = False
+    prompts: list[str] | None = None
+    """Only while the answer call is unknown: the prompts that it quotes, then its own."""
+
+
+@dataclass(slots=True)
+class RunEvidence:
+    """What a run that called a model keeps, for metrics and for when the experiment ends."""
+
+    prompts: list[PackedPrompt] = field(default_factory=list)
+    """The answer prompts. Empty if they are not known, or no text is stored."""
+    calls: list[CallTrace] = field(default_factory=list)
+    answer: int | None = None
+    """A checksum of the output, if a model wrote it."""
+    only_question: bool = False
+    """Whether the steps show that the answer prompts are a template around the question."""
+
+
+def to_evidence(fields: dict[str, Any]) -> RunEvidence:
+    """Read back a stored `RunEvidence`."""
+    return RunEvidence(**fields | {"calls": [CallTrace(**call) for call in fields["calls"]]})
+
+
+def pack_prompt(prompt: str, documents: Sequence[Document]) -> PackedPrompt:
+    """Cut the documents out of a prompt, so that their text is kept once. Hides credentials."""
+    pieces: PackedPrompt = []
+    position = 0
+    for index, document in enumerate(documents):
+        if len(document.text) > 8 and (start := prompt.find(document.text, position)) >= 0:
+            pieces += [scrub_text(prompt[position:start]), index]
+            position = start + len(document.text)
+    return [*pieces, scrub_text(prompt[position:])]
+
+
+def unpack_prompt(pieces: PackedPrompt, documents: Sequence[Document]) -> str:
+    """The prompt that `pack_prompt` was given."""
+    return "".join(piece if isinstance(piece, str) else documents[piece].text for piece in pieces)
