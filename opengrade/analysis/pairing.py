@@ -11,6 +11,9 @@ from opengrade.analysis.sheet import ScoreSheet
 from opengrade.analysis.summary import Positions, floats
 from opengrade.stats.intervals import Floats
 
+_READ_DOCUMENTS = frozenset({"context_overlap", "groundedness", "citation_accuracy"})
+"""The kinds of answer metric that read the documents."""
+
 
 @dataclass(frozen=True, slots=True)
 class Pairing:
@@ -36,9 +39,18 @@ class Pairing:
         return self.take(self.candidate.failed, self.baseline.failed)
 
     def comparable(self, name: str) -> bool:
-        """Whether both sides have the metric, under the same settings."""
-        in_both = name in self.candidate.columns and name in self.baseline.columns
-        return in_both and self.candidate.spec(name).same_settings(self.baseline.spec(name))
+        """Whether both sides have the metric, under the same settings and on like evidence."""
+        if name not in self.candidate.columns or name not in self.baseline.columns:
+            return False
+        is_same = self.candidate.spec(name).same_settings(self.baseline.spec(name))
+        return is_same and not self.lost_sight_of_prompts(name)
+
+    def lost_sight_of_prompts(self, name: str) -> bool:
+        """Whether the metric read a search here, and what reached the prompt in the baseline."""
+        ours, theirs = self.candidate.experiment, self.baseline.experiment
+        spec = self.candidate.spec(name)
+        reads_documents = spec.aspect == "retrieval" or spec.kind in _READ_DOCUMENTS
+        return reads_documents and ours.prompts_seen is False and theirs.prompts_seen is True
 
     def within(self, members: Sequence[int]) -> Self:
         """Only the pairs whose position in the candidate is among `members`."""

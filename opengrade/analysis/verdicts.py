@@ -39,6 +39,8 @@ def _refusal(pairing: Pairing, name: str) -> dict[str, Any] | None:
     sides = {"candidate": pairing.candidate, "baseline": pairing.baseline}
     if all(name in sheet.columns for sheet in sides.values()) and not pairing.comparable(name):
         reason = _mismatch(pairing.candidate.spec(name), pairing.baseline.spec(name))
+        if pairing.lost_sight_of_prompts(name):
+            reason = "its documents come from a search, and the baseline's from the answer prompts"
         return {"status": "config_mismatch", "reason": reason}
     for side, sheet in sides.items():
         if name not in sheet.columns or sheet.columns[name].mean is None:

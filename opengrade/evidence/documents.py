@@ -27,6 +27,8 @@ class Choice:
     source: Source | None
     calls: list[Call] = field(default_factory=list)
     """The answer calls."""
+    is_open: bool = False
+    """Whether only other runs can tell which call answered."""
 
 
 class Chooser:
@@ -50,9 +52,9 @@ class Chooser:
             return Choice(returned, "returned")
         if not any(call.is_seen for call in self._calls):
             return self._last_list()
-        if self._answer_step is not None and self._lists:
-            return Choice([], "no_answer_call")
-        return Choice(None, "unknown_answer_call")
+        if self._answer_step is not None:
+            return Choice([], "no_answer_call") if self._lists else Choice(None, None)
+        return Choice(None, "unknown_answer_call" if self._lists else None, is_open=True)
 
     def declared(self, documents: list[Document]) -> Choice:
         """The choice of a run that says which documents it used."""
@@ -63,12 +65,12 @@ class Chooser:
         if not self._calls or choice.source == "returned":
             return None
         prompts = [call.prompt for call in choice.calls if call.is_seen]
-        is_open = choice.source == "unknown_answer_call"
         return RunEvidence(
             [pack_prompt(prompt, choice.documents or ()) for prompt in prompts],
-            self._traces(with_prompts=is_open),
+            self._traces(with_prompts=choice.is_open),
             answer_checksum(self._output) if self._answering else None,
             choice.documents is None and self._is_only_question(choice.calls),
+            self._had_documents(choice.calls),
         )
 
     @cached_property
@@ -166,6 +168,11 @@ class Chooser:
 
     def _prompts_of(self, call: Call) -> list[str]:
         return [scrub_text(source.prompt) for source in self._with_quoted([call])]
+
+    def _had_documents(self, calls: list[Call]) -> bool:
+        start = calls[-1].step.start_ns if calls else 0
+        before = [found for found in self._lists if ended(found.step) <= start]
+        return bool(before and before[-1].documents)
 
     def _is_only_question(self, calls: list[Call]) -> bool:
         """Whether each prompt is a template that was filled with no passage but the question."""

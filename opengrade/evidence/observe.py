@@ -8,12 +8,10 @@ from opengrade.evidence.lists import DocumentList, document_lists, ended, identi
 from opengrade.evidence.query import search_query
 from opengrade.evidence.usage import USAGE_ATTRIBUTES, usage_of
 from opengrade.models.answers import answer_text, stored_output
+from opengrade.models.attributes import ANSWER_STEP
 from opengrade.models.documents import Document, Stage
 from opengrade.models.evidence import RunEvidence, Source
 from opengrade.tracing.record import UNSET, RunRecord, Step
-
-ANSWER_STEP = "opengrade.answer_step"
-"""The attribute of a run's first step that holds `answer_step=`."""
 
 
 @dataclass(frozen=True, slots=True)

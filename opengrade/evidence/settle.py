@@ -17,8 +17,6 @@ from opengrade.models.documents import Document, Stage
 from opengrade.models.evidence import CallTrace, RunEvidence, Source, pack_prompt
 from opengrade.models.runs import Run
 
-_WITHOUT_CALL = (None, "last_list", "no_answer_call", "repeated_answer")
-
 
 @dataclass(slots=True)
 class Settled:
@@ -32,9 +30,8 @@ class Settled:
 class Peers:
     """What an experiment's runs show together."""
 
-    def __init__(self, runs: Iterable[Run], known: Sequence[KnownTexts], searched: bool) -> None:
-        """`searched` is whether any run had a search, or any text is known otherwise."""
-        self.known, self.searched = known, searched
+    def __init__(self, runs: Iterable[Run], known: Sequence[KnownTexts]) -> None:
+        self.known = known
         self._runs = [run for run in runs if run.evidence is not None]
         kept = [run.evidence for run in self._runs if run.evidence is not None]
         calls = [call for one in kept for call in one.calls]
@@ -75,41 +72,37 @@ class Peers:
         return lines
 
 
-def settle(run: Run, item_input: Any, peers: Peers) -> Run | None:
+def settle(run: Run, stages: list[Stage], item_input: Any, peers: Peers) -> Run | None:
     """The run with its documents as the other runs show them; None if nothing changes.
 
-    `run.stages` must be at hand unless the run's documents came from its prompt.
+    `stages` are needed where `has_open_calls`. `item_input` is None if the run's text is gone.
     """
     if run.error is not None or run.documents_source in ("explicit", "returned"):
         return None
-    settled = _settle(run, asked_in(item_input), peers) if peers.searched else None
-    if settled is None or (settled.documents, settled.source) == _state(run):
+    settled = _settle(run, stages, item_input, peers)
+    if settled is None:
+        return None
+    if (settled.documents, settled.source) == (run.documents, run.documents_source):
         return None
     changed = replace(run, documents=settled.documents, documents_source=settled.source)
-    if run.documents_source == "last_list" and run.documents:
-        changed.stages = [*run.stages, Stage("the last list", "CHAIN", run.documents)]
     if run.evidence is not None:
         prompts = [pack_prompt(prompt, settled.documents or ()) for prompt in settled.prompts]
         changed.evidence = replace(run.evidence, prompts=prompts)
     return changed
 
 
-def _state(run: Run) -> tuple[list[Document] | None, str | None]:
-    return run.documents, run.documents_source
-
-
-def _settle(run: Run, asked: list[str], peers: Peers) -> Settled | None:
+def _settle(run: Run, stages: list[Stage], item_input: Any, peers: Peers) -> Settled | None:
     evidence = run.evidence
-    if evidence is None:
-        is_open = peers.called_model and run.documents_source in _WITHOUT_CALL
-        return _without_answer_call(run, peers) if is_open else None
-    if any(call.prompts is not None for call in evidence.calls):
-        return _by_step_of_others(run, evidence, asked, peers)
-    if evidence.prompts:
-        return _with_known_texts(run, run.documents, run.prompts(), asked, peers)
-    if run.documents_source == "unknown_answer_call" or run.documents_source == "no_answer_call":
+    if evidence is not None and evidence.has_open_calls:
+        return _by_step_of_others(run, evidence, stages, asked_in(item_input), peers)
+    if evidence is not None and evidence.prompts:
+        return _with_known_texts(run, run.documents, run.prompts(), asked_in(item_input), peers)
+    if not peers.called_model:
         return None
-    return Settled(None, "unseen_prompt") if peers.called_model else None
+    never_reached_answer = evidence is None or (evidence.answer is None and bool(evidence.calls))
+    if never_reached_answer and item_input is not None:
+        return _without_answer_call(run, peers)
+    return Settled(None, "unseen_prompt") if run.documents_source in (None, "last_list") else None
 
 
 def _without_answer_call(run: Run, peers: Peers) -> Settled:
@@ -118,7 +111,9 @@ def _without_answer_call(run: Run, peers: Peers) -> Settled:
     return Settled([], "no_answer_call")
 
 
-def _by_step_of_others(run: Run, evidence: RunEvidence, asked: list[str], peers: Peers) -> Settled:
+def _by_step_of_others(
+    run: Run, evidence: RunEvidence, stages: list[Stage], asked: list[str], peers: Peers
+) -> Settled:
     """Settle a run that called models, none of whose replies is in its output."""
     verdicts = [(peers.is_answer_step(call, evidence.calls), call) for call in evidence.calls]
     possible = [(verdict, call) for verdict, call in verdicts if verdict is not False]
@@ -127,8 +122,8 @@ def _by_step_of_others(run: Run, evidence: RunEvidence, asked: list[str], peers:
     if not possible:
         return _without_answer_call(run, peers)
     prompts, own = possible[-1][1].prompts or [], None
-    if run.stages:
-        reader = PromptReader([Ranking(stage.documents) for stage in run.stages], asked)
+    if stages:
+        reader = PromptReader([Ranking(stage.documents) for stage in stages], asked)
         own = reader.read("\n".join(prompts)) or reader.read_metadata("\n".join(prompts))
     return _with_known_texts(run, own, prompts, asked, peers)
 
@@ -164,9 +159,7 @@ def _known_in(
         if len(text) >= SHORT:
             rest = rest.replace(text, b" ")
     for text in map(squash, asked):
-        if len(text) >= SHORT and not own:
-            rest = rest if _is_inside_known(text, rest, peers) else rest.replace(text, b" ")
-        elif len(text) >= SHORT:
+        if len(text) >= SHORT and (own or not _is_inside_known(text, rest, peers)):
             rest = rest.replace(text, b" ")
     pieces = rest.split()
     found = (t for p in pieces for known in peers.known for t in known.find(p, whole=bool(own)))

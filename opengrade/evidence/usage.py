@@ -23,15 +23,28 @@ USAGE_ATTRIBUTES = frozenset(key for keys in _ATTRIBUTES.values() for key in key
 
 
 def usage_of(steps: list[Step]) -> dict[str, Any]:
-    """Only what is known. A span that repeats the counts of the calls inside it adds nothing."""
+    """Sum the tokens and cost, and list the tool calls.
+
+    A figure that a finished model call lacks is left out, never the sum of the rest. A span that
+    repeats the counts of the calls inside it adds nothing.
+    """
     context: dict[str, Any] = {}
     counted: set[tuple[Step, str]] = set()
+    stated: set[tuple[Step, str]] = set()
     for step in reversed(steps):
         if step.call is not None or not USAGE_ATTRIBUTES.isdisjoint(step.attributes or ()):
             for name, amount in _amounts(step).items():
                 if (step, name) not in counted:
                     context[name] = context.get(name, 0) + amount
+                    stated.add((step, name))
                     counted.update((outer, name) for outer in ancestors(step))
+    for step in steps if context else ():
+        if step.call is not None and step.call.reply is not None:
+            context = {
+                name: amount
+                for name, amount in context.items()
+                if (step, name) in counted or any((s, name) in stated for s in ancestors(step))
+            }
     if tools := [_tool_call(step) for step in steps if step.kind == "TOOL"]:
         context["tool_calls"] = tools
     return context

@@ -1,7 +1,8 @@
 """The runs of a live experiment: each is scored, diagnosed and stored as it comes in.
 
 Two facts belong to the whole experiment and may change with any run: which field is the
-documents' id, and whether retrieval was seen at all. Earlier runs are then scored again.
+documents' id, and whether retrieval was seen at all. Earlier runs are then scored again. What other
+runs say of a run's documents is settled once, at the end.
 """
 
 import threading
@@ -16,15 +17,17 @@ from opengrade.experiments.planning import ExperimentPlan
 from opengrade.experiments.writer import RunWriter
 from opengrade.metrics.ids import IdField
 from opengrade.metrics.scorer import Case, Scorer
+from opengrade.models.documents import Stage
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.items import DatasetItemResponse, gold_grades
 from opengrade.models.runs import ItemRun, Run
 from opengrade.models.scores import ERROR, MetricSpec, Score
 from opengrade.models.traces import Span
 from opengrade.results.links import Links
-from opengrade.results.views import DOC_ID_ERROR, case_of, fill_view
+from opengrade.results.views import DOC_ID_ERROR, case_of, fill_view, is_retrieval_only
 from opengrade.scoring.coordinator import Scores, Scoring
 from opengrade.scoring.notes import retrieval_notes
+from opengrade.scoring.settling import Settling, saw_retrieval, were_prompts_seen
 
 NEVER_RAN = "NotRun: the experiment finished without running this item"
 _NOT_RESCORED = Score(None, ERROR, "Run again since this metric was added. Re-score it.")
@@ -53,6 +56,7 @@ class Ledger:
         )
         self.runs: dict[tuple[str, int], LiveRun] = {}
         self._lock, self._turn = threading.RLock(), threading.Lock()
+        self._settling = Settling()
         self._replaced = False
         self._run_note: str | None = None
         self._added_later: list[MetricSpec] = []
@@ -69,6 +73,7 @@ class Ledger:
             if self.runs.pop(key, None) is not None:
                 self._replaced = True
             self._learn_from(run)
+            self._settling.watch(run)
             self._run_note = self._run_note or live.note
             if run.stages:
                 run.sightings = find_sightings(live.item, run.stages, live.final_step, self.ids)
@@ -105,17 +110,19 @@ class Ledger:
         self._added_later = [spec for spec in specs if spec.name not in self.scoring.specs]
         for run in self._runtime.store.get_runs(self.experiment.id, stages=True):
             pending = [scorer for scorer in self.scoring.slow if self._is_unscored(run, scorer)]
-            if run.error is None and (has_content or not pending):
+            is_unsettled = bool(self.experiment.retrieval_seen) and run.documents is None
+            if run.error is None and (has_content or not (pending or is_unsettled)):
                 live = LiveRun(self.experiment.id, self.items[run.item_id], run, run.output)
                 live.pending_scorers, live.has_content = pending, has_content
                 self.runs[live.key] = live
                 self._watch(run)
+                self._settling.watch(run)
             run.stages = []
         self._settle_facts(self._was_retrieval_seen())
 
     def _was_retrieval_seen(self) -> bool | None:
         runs = [live.run for live in self.runs.values()]
-        if any(run.documents is not None for run in runs):
+        if any(map(saw_retrieval, runs)):
             return True
         return False if any(run.error is None for run in runs) else None
 
@@ -146,6 +153,7 @@ class Ledger:
             run = Run(item_id, error=NEVER_RAN, ran=False)
             self.accept(LiveRun(self.experiment.id, self.items[item_id], run))
         self.scoring.drain()
+        self._settle_documents()
         for live in self.runs.values():
             if live.pending_scorers:
                 deliver = partial(self._deliver, live, None)
@@ -161,6 +169,30 @@ class Ledger:
             if unscored := specs.keys() - live.run.scores.keys():
                 self._deliver(live, None, dict.fromkeys(unscored, _NOT_RESCORED))
 
+    def _settle_documents(self) -> None:
+        """Give each run the documents that the other runs show, and score it again."""
+        runs = [(live.item, live.run, live.has_content) for live in self.runs.values()]
+        if changed := {(run.item_id, run.repeat): run for run in self._settling.changes(runs)}:
+            self.writer.flush()
+            item_ids = list({item_id for item_id, _ in changed})
+            for stored in self._runtime.store.get_runs(self.experiment.id, item_ids, stages=True):
+                if settled := changed.get((stored.item_id, stored.repeat)):
+                    self._replace_documents(settled, stored.stages)
+        experiment, final = self.experiment, [live.run for live in self.runs.values()]
+        experiment.prompts_seen = were_prompts_seen(final, is_retrieval_only(experiment))
+
+    def _replace_documents(self, settled: Run, stages: list[Stage]) -> None:
+        live = self.runs[settled.item_id, settled.repeat]
+        settled.stages = stages
+        if live.run.documents_source == "last_list" and live.run.documents:
+            last = Stage(live.final_step or "search", "CHAIN", live.run.documents)
+            settled.stages = [*stages, last]
+            settled.sightings = find_sightings(live.item, settled.stages, None, self.ids)
+        with self._lock:
+            live.run = settled
+            self._score_again(live)
+            self.writer.add(live)
+
     def facts(self) -> dict[str, Any]:
         """What scoring found out about the experiment as a whole, as changes to it."""
         experiment, judge = self.experiment, self._plan.judge
@@ -172,7 +204,8 @@ class Ledger:
         usage = judge.usage() - self._usage_at_start if judge else None
         if self._earlier_usage is not None:
             usage = self._earlier_usage + usage
-        return {"notes": notes, "metrics": experiment.metrics, "judge_usage": usage}
+        facts = {"notes": notes, "metrics": experiment.metrics, "judge_usage": usage}
+        return facts | {"prompts_seen": experiment.prompts_seen}
 
     def close(self) -> None:
         if not self.scoring.closed:
@@ -198,7 +231,7 @@ class Ledger:
 
     def _learn_from(self, run: Run) -> None:
         seen = self.experiment.retrieval_seen
-        if run.documents is not None:
+        if saw_retrieval(run):
             self._watch(run)
             seen = True
         elif run.error is None and seen is None:

@@ -146,6 +146,7 @@ class LiveRun:
         run.context["latency_ms"] = run.latency_ms
         run.context.update(seen.context)
         run.documents, run.documents_source, run.stages = seen.documents, seen.source, seen.stages
+        run.evidence = seen.evidence
         if seen.search_query is not None:
             run.context["search_query"] = seen.search_query
         if logged:
@@ -154,7 +155,7 @@ class LiveRun:
                 run.latency_ms = run.context["latency_ms"]
         if options.retrieval_only:
             root.documents = seen.documents
-        if run.documents is not None:
+        if run.documents or run.stages:
             _detach_documents(run, options.doc_id if callable(options.doc_id) else None)
         self.final_step, self.note = seen.final_step, record.note
         return self
@@ -187,7 +188,8 @@ class LiveRun:
 
 def _detach_documents(run: Run, doc_id: Callable[[Any], Any] | None) -> None:
     """Apply `doc_id=` to the app's own objects, then keep only copies without them."""
-    run.documents = [_detached(document, doc_id, run.context) for document in run.documents or ()]
+    if run.documents is not None:
+        run.documents = [_detached(document, doc_id, run.context) for document in run.documents]
     for stage in run.stages:
         # An earlier list may hold another shape, which doc_id= was not written for.
         stage.documents = [_detached(document, doc_id, {}) for document in stage.documents]

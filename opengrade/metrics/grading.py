@@ -43,6 +43,8 @@ def grade(scorer: Scorer, case: Case) -> dict[str, Score]:
     try:
         if column := scorer.lacks(case.item):
             return {spec.name: _lacking(column)}
+        if case.unknown_documents and scorer.needs_documents:
+            return {spec.name: Score(None, ERROR, case.unknown_documents)}
         result = scorer.score(case)
         if type(result) in _NUMBERS:
             return {spec.name: _label_number(result, spec)}

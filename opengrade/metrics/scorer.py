@@ -23,7 +23,7 @@ class Case:
     output: Any
     """As it is stored, so that a live score and a later one agree."""
     documents: list[dict[str, Any]] | None
-    """None only when no run of the experiment showed retrieval; [] when this one found nothing."""
+    """None if no run showed retrieval, or with `unknown_documents`; [] if this one used none."""
     context: dict[str, Any]
     trace_id: str | None = None
     repeat: int = 0
@@ -37,6 +37,10 @@ class Case:
     """What the retrieval metrics worked out from `documents`, so that they do it once."""
     flat: dict[str, Any] | None = None
     """The run as other libraries' metrics see it, also made once."""
+    prompts: Callable[[], list[str]] = list
+    """Gives the answer prompts, where they were seen and stored, also if `documents` is None."""
+    unknown_documents: str | None = None
+    """Why the documents can't be told. A metric that needs them is an ERROR with this."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +58,12 @@ class Scorer:
     """Whether the score must be made again if the documents' ids are settled differently."""
     check: Callable[[Case], object] | None = None
     """Raises, without scoring, if this run lacks an argument that the metric asks for."""
+
+    @property
+    def needs_documents(self) -> bool:
+        """Whether it has no score without documents. A user's function may never look at them."""
+        is_users = self.spec.kind == "custom" and self.spec.aspect != "retrieval"
+        return self.reads_documents and not is_users
 
 
 class Several(dict[str, Any]):

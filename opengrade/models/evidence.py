@@ -24,7 +24,7 @@ PackedPrompt = list[str | int]
 """A prompt in pieces. A number stands for the text of the run's document at that position."""
 
 _DECLARE = "call opengrade.set_retrieval_documents(documents) in the task"
-WHY_UNKNOWN: dict[str | None, str] = {
+_WHY_UNKNOWN: dict[str | None, str] = {
     "unknown_answer_call": (
         "no model's reply is in the output, so the prompt behind the answer can't be told. Name "
         'the step that answers, as in opengrade.adapt(app, answer_step="generate"), or '
@@ -66,6 +66,18 @@ class RunEvidence:
     """A checksum of the output, if a model wrote it."""
     only_question: bool = False
     """Whether the steps show that the answer prompts are a template around the question."""
+    had_documents: bool = False
+    """Whether the last list before the answer held any."""
+
+    @property
+    def has_open_calls(self) -> bool:
+        """Whether only other runs can tell which of its calls answered."""
+        return any(call.prompts is not None for call in self.calls)
+
+
+def why_unknown(source: str | None) -> str:
+    """Say why a run has no documents in an experiment that retrieves, and what to declare."""
+    return _WHY_UNKNOWN.get(source, _WHY_UNKNOWN["unseen_search"])
 
 
 def to_evidence(fields: dict[str, Any]) -> RunEvidence:

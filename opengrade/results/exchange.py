@@ -28,6 +28,7 @@ _LOCAL = {"id", "project_id", "dataset_id"}
 _SETTINGS = {
     *("name", "version", "git", "created_at", "finished_at", "experiment_model_config", "repeats"),
     *("group_by", "metrics", "means", "experiment_metrics", "retrieval_seen", "judge_usage"),
+    "prompts_seen",
 }
 _ITEM = ("id", "input", "expected_output", "context", "metadata", "hidden_gold")
 _RUN = ("diagnosis", "dropped_by", "error", "output", "has_output", "ran", "context")

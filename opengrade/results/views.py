@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from opengrade.metrics.scorer import Case
+from opengrade.models.evidence import why_unknown
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.items import DatasetItemResponse
 from opengrade.models.runs import ItemRun, Run
@@ -28,14 +29,17 @@ def case_of(
 ) -> Case:
     """`output` is the live object where there is one, else `run.output`."""
     documents = _documents(run, experiment)
-    if documents is None and experiment.retrieval_seen is not False:
-        documents = []
     stored = run.output
     if is_retrieval_only(experiment):
         output = stored = documents  # what the retriever returned is not stored in its own shape
     conflict = run.context.get(DOC_ID_ERROR) or experiment.id_conflict
     context = _context(run, documents)
-    return Case(item, stored, documents, context, run.trace_id, run.repeat, conflict, spans, output)
+    case = Case(item, stored, documents, context, run.trace_id, run.repeat, conflict, spans, output)
+    if run.evidence is not None:
+        case.prompts = run.prompts
+    if documents is None and experiment.retrieval_seen:
+        case.unknown_documents = f"The documents are unknown: {why_unknown(run.documents_source)}"
+    return case
 
 
 def fill_view(

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from opengrade.metrics.ids import IdField
 from opengrade.metrics.retrieval import goes_by_quotes, lacks_gold
-from opengrade.models.answers import answer_text
+from opengrade.models.evidence import RunEvidence, why_unknown
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.items import DatasetItemResponse, gold_grades
 from opengrade.models.runs import Run
@@ -13,11 +13,16 @@ _NO_RETRIEVAL = (
     "No retrieval was seen, so retrieval metrics have no score. Retrieve through a LangChain or "
     "LlamaIndex retriever, or call opengrade.set_retrieval_documents(documents) in the task."
 )
-_GUESSES = {
-    "unverified": "the answer prompt held none of the retrieved texts, so the last list was scored",
-    "inferred": "they were inferred from a model's bare verdict or the app's fixed reply",
-    "last_list": "no answer prompt was seen, so the last list was scored",
-}
+_NOT_IN_PROMPT = (
+    "the answer prompt held none of the retrieved texts, so no documents count. If your code "
+    "rewords them, call opengrade.set_retrieval_documents(documents) with those that it uses."
+)
+_NO_ANSWER_CALL = "no model was asked for the answer, so no documents count."
+_PROMPT_NOT_SEEN = (
+    "The answer prompt was not seen, so the last list of documents was scored, and these scores "
+    "don't pair with a baseline whose prompts were seen. To say which documents the answer used, "
+    "call opengrade.set_retrieval_documents(documents)."
+)
 
 
 def retrieval_notes(
@@ -26,42 +31,49 @@ def retrieval_notes(
     runs: Iterable[tuple[DatasetItemResponse, Run]],
     ids: IdField,
 ) -> dict[str, str | None]:
-    """By topic. None takes back a note of an earlier attempt."""
+    """The summary's sentences, by topic. None takes back a note of an earlier attempt."""
     unseen = (
         experiment.retrieval_seen is False
         and any(spec.aspect == "retrieval" for spec in experiment.metrics)
         and not all(map(lacks_gold, items))
     )
     runs = list(runs)
+    all_runs = [run for _, run in runs]
     by_ids = any(_goes_by_ids(item, run, experiment.id_field) for item, run in runs)
     return {
         "documents": _NO_RETRIEVAL if unseen else None,
-        "guessed documents": _guesses([run for _, run in runs]),
+        "unseen prompts": _PROMPT_NOT_SEEN if any(map(_answered_unseen, all_runs)) else None,
+        "unclear documents": _caveats(all_runs) if experiment.retrieval_seen else None,
         "id_field": ids.describe() if by_ids else None,
     }
 
 
-def _guesses(runs: list[Run]) -> str | None:
-    guessed = [run for run in runs if _is_guess(run)]
-    if not guessed:
-        return None
-    sizes = {
-        why: len({run.item_id for run in guessed if run.documents_source == source})
-        for source, why in _GUESSES.items()
-    }
-    total = len({run.item_id for run in runs})
-    causes = "; ".join(f"on {size:,}, {why}" for why, size in sizes.items() if size)
-    return (
-        f"The documents are a guess on {len({run.item_id for run in guessed}):,} of {total:,} "
-        f"items: {causes}. To be sure, call opengrade.set_retrieval_documents(documents)."
-    )
+def _caveats(runs: list[Run]) -> str | None:
+    """Count the items whose documents are unknown, or empty although a search may have worked."""
+    items: dict[str, set[str]] = {}
+    for run in runs:
+        if run.error is None and (caveat := _caveat(run)):
+            items.setdefault(caveat, set()).add(run.item_id)
+    total = len({run.item_id for run in runs}) if items else 0
+    sentences = (f"On {len(ids):,} of {total:,} items, {why}" for why, ids in sorted(items.items()))
+    return " ".join(sentences) or None
 
 
-def _is_guess(run: Run) -> bool:
-    """A bare search has no answer, and its last list is its result."""
-    if run.documents_source == "last_list":
-        return bool(run.documents) and answer_text(run.output) is not None
-    return run.documents_source in _GUESSES and run.error is None
+def _caveat(run: Run) -> str | None:
+    if run.documents is None:
+        return f"the documents are unknown: {why_unknown(run.documents_source)}"
+    if run.documents_source == "no_answer_call":
+        return _NO_ANSWER_CALL
+    return _NOT_IN_PROMPT if run.evidence is not None and _lost_all(run, run.evidence) else None
+
+
+def _lost_all(run: Run, evidence: RunEvidence) -> bool:
+    return evidence.had_documents and not run.documents and run.documents_source == "prompt"
+
+
+def _answered_unseen(run: Run) -> bool:
+    """Whether a run was scored on its last list. A bare search's is its result, and no caveat."""
+    return run.documents_source == "last_list" and run.output is not None
 
 
 def _goes_by_ids(item: DatasetItemResponse, run: Run, id_field: str) -> bool:

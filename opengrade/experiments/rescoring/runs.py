@@ -82,6 +82,7 @@ class Rescoring:
 
     def _check(self, scorers: Sequence[Scorer]) -> None:
         cases = [row.case for row in self.successes if row.case]
+        cases = [case for case in cases if not case.unknown_documents] or cases
         if self._binding.key_mapping:
             # A mapping function that raises does so now, and not after the scoring was paid for.
             seen = set[str]().union(*map(self._binding.values, cases))

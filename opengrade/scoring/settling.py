@@ -1,0 +1,57 @@
+"""Settling an experiment's documents when it ends, from what all of its runs showed."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from opengrade.evidence.known import KnownTexts, SearchResults
+from opengrade.evidence.settle import Peers, settle
+from opengrade.models.documents import Stage
+from opengrade.models.items import DatasetItemResponse
+from opengrade.models.runs import Run
+
+
+class Settling:
+    """Keeps what the rules need of each run's lists, which leave memory once they are stored."""
+
+    def __init__(self, more_known: Sequence[KnownTexts] = ()) -> None:
+        """`more_known` are sources of known texts besides the runs' own searches."""
+        self._found = SearchResults()
+        self._more_known = more_known
+        self._stages: dict[tuple[str, int], list[Stage]] = {}
+
+    def watch(self, run: Run) -> None:
+        """Take note of a run while it still has its stages."""
+        if run.documents or run.stages:
+            self._found.add(run.documents or (), run.stages)
+        if run.evidence is not None and run.evidence.has_open_calls:
+            self._stages[run.item_id, run.repeat] = run.stages
+
+    def changes(self, runs: Sequence[tuple[DatasetItemResponse, Run, bool]]) -> Iterator[Run]:
+        """A changed copy of each run whose documents the others change. The copy has no stages.
+
+        Each run comes with its item, and whether its text is at hand.
+        """
+        if all(run.evidence is None for _, run, _ in runs):
+            return
+        searched = bool(self._more_known) or any(saw_retrieval(run) for _, run, _ in runs)
+        peers = Peers([run for _, run, _ in runs], [self._found, *self._more_known])
+        for item, run, has_content in runs if searched else ():
+            stages = self._stages.get((run.item_id, run.repeat), [])
+            if settled := settle(run, stages, item.input if has_content else None, peers):
+                yield replace(settled, stages=[])
+
+
+def saw_retrieval(run: Run) -> bool:
+    """Whether a run had a list of documents, even if its final one can't be told."""
+    return run.documents is not None or run.documents_source is not None
+
+
+def were_prompts_seen(runs: Sequence[Run], retrieval_only: bool) -> bool | None:
+    """`ExperimentResponse.prompts_seen`. An app that declares its documents is neither."""
+    sources = {run.documents_source for run in runs if run.error is None}
+    if "prompt" in sources:
+        return True
+    if any(run.evidence is not None and run.evidence.calls for run in runs):
+        return None
+    is_search = retrieval_only and "explicit" in sources
+    return False if is_search or sources & {"last_list", "returned"} else None
