@@ -150,13 +150,14 @@ def assistant(item):
 
 
 @pytest.mark.parametrize("order", [1, -1])
-def test_unseen_retrieval_has_no_score_unless_another_run_showed_some(og, order):
+def test_unseen_retrieval_has_no_score(og, order):
     unseen = og.evaluate(dataset=GOLD[:2][::order], task=assistant, metrics=["hit@1"])
     assert unseen.metrics == og.get_experiment(unseen).metrics == {"hit@1": None}
     assert "set_retrieval_documents" in unseen.summary()
     mixed = og.evaluate(dataset=GOLD[::order], task=assistant, metrics=["hit@1"])
-    assert mixed.metrics == og.get_experiment(mixed).metrics == {"hit@1": 1 / 3}
+    assert mixed.metrics == og.get_experiment(mixed).metrics == {"hit@1": 1 / 2}
     assert mixed.items[::order][0].documents is None
+    assert "set_retrieval_documents" in mixed.items[::order][0].metric_errors["hit@1"]
 
 
 def test_without_content_the_store_holds_ids_and_scores_and_no_text(home):

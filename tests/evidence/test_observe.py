@@ -7,7 +7,7 @@ import string
 
 import pytest
 
-from opengrade.evidence.observe import observe
+from opengrade.evidence.observe import Declared, observe, observe_steps
 from opengrade.models.documents import Document
 from opengrade.tracing.record import Message, ModelCall, RunRecord, Step
 
@@ -182,14 +182,19 @@ def test_documents_pasted_into_one_are_still_themselves():
 
 @pytest.mark.parametrize(
     "verdict",
-    ["no", "No, it is about something else.", '{"relevant": false, "reason": "Off topic."}'],
+    [
+        "no",
+        "nein",
+        "No, it is about something else.",
+        '{"relevant": false, "reason": "Off topic."}',
+    ],
 )
 def test_a_grader_that_rejects_everything_is_not_the_answer(verdict):
     def graded():
         return Script().found([A, B]).asked(A.text, verdict).asked(B.text, verdict)
 
     assert graded().asked("No context. Answer anyway.").ids() == []
-    assert graded().ids("Sorry, I found nothing about that.") == []
+    assert graded().seen("Sorry, I found nothing about that.").source == "unknown_answer_call"
 
 
 @pytest.mark.parametrize("verdict", ["yes", "Grounded: it is as the documents say. Well done."])
@@ -197,16 +202,93 @@ def test_a_guard_that_sees_more_documents_is_not_the_answer(verdict):
     assert Script().found([A, B]).asked(A.text).asked(texts(A, B), verdict).ids() == ["a"]
 
 
-def test_an_answer_that_was_edited_afterwards_is_still_recognised():
-    reply = "No, refunds take up to thirty days [1] and always go back to the original card."
-    script = Script().found([A, B]).asked(A.text, reply)
-    assert script.ids(reply.replace("[1]", "(see the refund policy)")) == ["a"]
+LONG = "No, refunds take up to thirty days [1] and always go back to the original card."
+
+
+@pytest.mark.parametrize(
+    ("reply", "output"),
+    [
+        (LONG, f"Answer: {LONG}\n\nSources: a"),
+        (f"<think>Hm. {B.text}</think>{LONG}", LONG),
+        (json.dumps({"text": LONG, "sure": True}), f"{LONG} (sure)"),
+        (LONG, {"antwort": LONG, "grade": "no"}),
+        (f"Thought: I know it now.\nAnswer: {LONG}", LONG),
+        ("Thought: I know it now.\nFinal Answer: 42", "42"),
+        ("No.", "no"),
+        ("No", {"antwort": "No"}),
+        ('{"answer": "No", "confidence": 0.9}', "No"),
+        ("", ""),
+    ],
+)
+def test_a_reply_that_became_the_output_marks_the_answer_call(reply, output):
+    script = Script().found([A, B, C]).asked(B.text, "yes").asked(A.text, reply)
+    assert script.asked(C.text, "fine").ids(output) == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("reply", "output"),
+    [
+        (LONG, LONG.replace("[1]", "(see the refund policy)")),
+        ("No", "I found: No"),
+        ("no", "Sorry, there is no page about that."),
+        ("no", {"answer": "Sorry, I can't say.", "grade": "no"}),
+        (LONG, None),
+    ],
+)
+def test_without_such_a_reply_the_documents_are_unknown_and_never_the_last_list(reply, output):
+    seen = Script().found([A, B]).asked(A.text, reply).seen(output)
+    assert (seen.documents, seen.source) == (None, "unknown_answer_call")
+    assert [stage.documents for stage in seen.stages] == [[A, B]]
+
+
+def test_replies_that_were_pasted_together_all_count():
+    one, two = "Refunds take a month or less.", "The warranty is two years."
+    script = Script().found([A, B, C]).asked(A.text, one).asked(B.text, "no").asked(C.text, two)
+    assert script.ids(f"1. {one} 2. {two}") == ["a", "c"]
+
+
+def test_an_app_that_returns_documents_gets_those_whatever_models_it_called():
+    script = Script().found([A, B]).asked(A.text, "no").asked(B.text, "yes")
+    assert script.ids([B.as_dict()]) == ["b"]
+    assert script.ids({"question": "What do you know?", "kept": [B.as_dict()]}) == ["b"]
+    assert script.ids([]) == []
+
+
+def test_the_prompt_at_which_a_run_stopped_is_its_answer_prompt():
+    script = Script().found([A, B]).asked(texts(A, B), "yes").asked(B.text)
+    script.record.steps[-1].call.reply, script.record.steps[-1].answers = None, True
+    assert script.ids(None) == ["b"]
+
+
+def test_a_call_whose_prompt_was_not_recorded_is_no_empty_prompt():
+    script = Script().found([A, B]).asked("[withheld]")
+    script.record.steps[-1].call.prompt_is_known = False
+    assert (script.seen().documents, script.seen().source) == ([A, B], "last_list")
+
+
+def test_with_no_search_the_query_is_the_last_text_embedded_before_the_answer():
+    script = Script()
+    for text in ("first", "second"):
+        script.root.child("EMBEDDING", "embed").query = text
+    script.asked("Answer.").root.child("EMBEDDING", "embed").query = "the answer, for a cache"
+    assert script.seen().search_query == "second"
+
+
+def test_reading_changes_no_step():
+    script = Script().found([A, B]).kept([Document(None, A.text)]).asked(A.text).asked(B.text, "ok")
+    before = [dict(vars(step)) for step in script.record.steps]
+    observe_steps(script.record.steps, Declared(answer_step="model"))
+    assert [vars(step) for step in script.record.steps] == before
 
 
 def test_notes_bring_their_documents_in_the_order_of_the_ranking():
     script = Script().found([A, B, C])
-    script.asked(C.text, "Laptops: 24 months.").asked(B.text, "NO_OUTPUT").asked(A.text, "A month.")
-    assert script.asked("Notes:\nLaptops: 24 months.\nA month.\nAnswer.").ids() == ["a", "c"]
+    script.asked(C.text, "Laptops have 24 months.").asked(B.text, "NO_OUTPUT").asked(
+        A.text, "Refunds take a month."
+    )
+    assert script.asked(
+        "Notes:\nLaptops have 24 months.\nRefunds take a month.\nAnswer."
+    ).ids() == ["a", "c"]
 
 
 def test_an_extractor_passes_on_only_what_it_quotes():
@@ -220,9 +302,13 @@ def test_a_rewriter_does_not_pass_on_the_documents_that_it_saw():
     assert (seen.documents, seen.search_query) == ([C], better)
 
 
-def test_documents_that_the_app_reworded_are_the_last_list_unverified():
+def test_documents_that_the_app_reworded_are_not_in_the_prompt():
     seen = Script().found([A, B]).asked("Erstattungen dauern 30 Tage.").seen()
-    assert (seen.documents, seen.source) == ([A, B], "unverified")
+    assert (seen.documents, seen.source) == ([], "prompt")
+
+
+def test_a_short_reply_is_never_taken_as_quoted():
+    assert Script().found([A, B]).asked(A.text, "yes").asked(f"yes {B.text}").ids() == ["b"]
 
 
 def test_stages_are_named_for_their_steps_without_repeats_or_what_came_after():
@@ -236,9 +322,8 @@ def test_stages_are_named_for_their_steps_without_repeats_or_what_came_after():
     assert seen.final_step == "cut"
 
 
-def test_usage_is_summed_once_and_absent_when_unknown():
-    script = Script().asked("one")
-    assert script.seen().context == {}
+def test_usage_is_summed_once():
+    script = Script()
     outer = script.root.child("LLM", "mine")
     outer.attributes = {"llm.token_count.prompt": 7, "llm.cost": 0.25}
     outer.child("LLM", "inner").call = ModelCall([], prompt_tokens=7, completion_tokens=3)
@@ -253,11 +338,19 @@ def test_usage_is_summed_once_and_absent_when_unknown():
     }
 
 
-def test_a_named_answer_step_wins_over_a_later_call_that_wrote_the_output():
+def test_tokens_that_only_some_calls_report_are_unknown():
+    script = Script().asked("one")
+    script.record.steps[-1].call.prompt_tokens = 7
+    assert script.seen().context == {"prompt_tokens": 7}
+    assert script.asked("two").seen().context == {}
+
+
+def test_a_named_answer_step_answers_though_its_reply_is_not_in_the_output():
     script = Script().found([A, B]).asked(A.text, "A first draft.")
     script.record.steps[-1].name = "draft"
-    script.asked(texts(A, B)).seen()
-    assert observe(script.record, answer_step="draft").documents == [A]
+    steps = script.asked(texts(A, B), "fine").record.steps
+    assert observe_steps(steps, Declared(output="Reworded.", answer_step="draft")).documents == [A]
+    assert observe_steps(steps, Declared(output="Sorry.", answer_step="other")).documents == []
 
 
 def test_a_parent_that_was_looked_up_does_not_take_its_childs_id():
@@ -271,28 +364,8 @@ def test_a_model_that_always_says_the_same_still_has_one_answer_call():
     assert script.asked(A.text, "yes").asked("Is 'yes' polite?", "yes").ids("yes") == ["a"]
 
 
-CURT = ["No", "No.", "Yes", "42", "0", '{"answer": "No", "confidence": 0.9}']
-
-
-@pytest.mark.parametrize("reply", CURT)
-@pytest.mark.parametrize("output", ["{}", "I found: {}", "{}\n\nSources: a", "It is not covered."])
-def test_a_curt_answer_is_no_grade_however_the_app_words_it(reply, output):
-    def graded():
-        script = Script().found([A, B, C])
-        return script.asked(A.text, "yes").asked(B.text, "no").asked(C.text, "yes")
-
-    for script in (Script().found([A, B, C]), graded()):
-        assert script.asked(A.text, reply).ids(output.format(reply)) == ["a"]
-
-
-def test_one_call_that_is_asked_to_grade_and_says_no_leaves_no_documents():
-    script = Script().found([A, B]).asked(f"Are these relevant? {texts(A, B)}", "No")
-    seen = script.seen("No documents match your question.")
-    assert (seen.documents, seen.source) == ([], "inferred")
-
-
-@pytest.mark.parametrize("reply", [*CURT, "", B.text])
-def test_a_translated_answer_keeps_the_documents_of_the_original(reply):
+def test_a_translated_answer_keeps_the_documents_of_the_original():
+    reply = "It is free above fifty euros."
     script = Script("Is it free?").found([A, B, C]).asked(f"{texts(A, B)} Is it free?", reply)
     assert script.asked(f"In German: {reply}", "So ist es.").ids("So ist es.") == ["a", "b"]
 
@@ -308,16 +381,10 @@ def test_a_text_found_with_and_without_an_id_has_the_id():
     assert Script().found([A]).found([bare]).asked(A.text).ids() == ["a"]
 
 
-def test_an_answer_prompt_that_mentions_relevant_context_is_no_grader():
-    prompt = f"Use the relevant context. Say if there is not enough. {A.text}"
-    seen = Script().found([A, B]).asked(prompt, "No").seen("It is not covered.")
-    assert (seen.documents, seen.source) == ([A], "inferred")
-
-
 def test_an_output_that_repeats_the_query_was_not_written_by_the_rewriter():
     query = "are refunds paid within one week"
     script = Script().asked("Rewrite it.", query).found([A, B], query=query).asked(A.text, "No")
-    assert script.ids(f"Searched for: {query}\nAnswer: No") == ["a"]
+    assert script.seen(f"Searched for: {query}\nAnswer: No").documents is None
 
 
 def test_a_heading_is_not_found_inside_a_chunk_that_was_cut_short():
