@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from opengrade.evidence.calls import QUOTABLE, Call, parsed, texts_in
-from opengrade.evidence.matching import squash
+from opengrade.evidence.matching import occurrences, squash
 from opengrade.models.answers import answer_text
 
 
@@ -72,12 +72,18 @@ def with_quoted(
 
 
 def _whole(calls: list[Call], texts: list[str]) -> list[Call]:
-    """The last call that said one of these texts. One that said it to the letter comes first."""
+    """The last call that said one of these texts. One that said it to the letter comes first.
+
+    If it was shown that same short reply of an earlier call, as a guard is, neither can be told.
+    """
     keys = {squash(text) for text in texts}
     alike = [call for call in calls if not keys.isdisjoint(call.sayings)]
     stripped = {text.strip() for text in texts}
     exact = [call for call in alike if not stripped.isdisjoint(call.sayings.values())]
-    return (exact or alike)[-1:]
+    found = exact or alike
+    if len(found) > 1 and 0 < len(reply := found[-2].said) < QUOTABLE:
+        return [] if next(occurrences(reply, found[-1].prompt), None) is not None else found[-1:]
+    return found[-1:]
 
 
 def _pasted(calls: list[Call], texts: list[str]) -> list[Call]:

@@ -29,7 +29,7 @@ class Call:
     @property
     def is_seen(self) -> bool:
         """Whether its prompt was recorded."""
-        return self.call.prompt_is_known and bool(self.call.messages)
+        return self.call.prompt_is_known
 
     @cached_property
     def prompt(self) -> str:
@@ -71,7 +71,7 @@ def calls_of(steps: list[Step], answer_step: str | None = None) -> list[Call]:
     """The calls that could have answered, in order. Those inside a search are part of it."""
 
     def is_marked(step: Step) -> bool:
-        return step.answers or step.name == answer_step
+        return step.answers or answer_step in (step.name, step.name.rpartition(".")[2])
 
     candidates = [step for step in steps if step.call is not None or is_marked(step)]
     candidates = [step for step in candidates if not is_retrieving(step)]
@@ -93,7 +93,7 @@ def _stand_in(step: Step, marked: list[Step]) -> ModelCall | None:
     given = [other for other in marked if other.input_documents is not None]
     if any(step in ancestors(other) or other in ancestors(step) for other in given):
         return None
-    return ModelCall([], prompt_is_known=False)
+    return ModelCall([])
 
 
 def is_retrieving(step: Step) -> bool:

@@ -17,7 +17,7 @@ _NOT_IN_PROMPT = (
     "the answer prompt held none of the retrieved texts, so no documents count. If your code "
     "rewords them, call opengrade.set_retrieval_documents(documents) with those that it uses."
 )
-_NO_ANSWER_CALL = "no model was asked for the answer, so no documents count."
+_NO_ANSWER_CALL = "the step that answers did not run, so no documents count."
 _PROMPT_NOT_SEEN = (
     "The answer prompt was not seen, so the last list of documents was scored, and these scores "
     "don't pair with a baseline whose prompts were seen. To say which documents the answer used, "

@@ -262,7 +262,7 @@ def test_the_prompt_at_which_a_run_stopped_is_its_answer_prompt():
 
 def test_a_call_whose_prompt_was_not_recorded_is_no_empty_prompt():
     script = Script().found([A, B]).asked("[withheld]")
-    script.record.steps[-1].call.prompt_is_known = False
+    script.record.steps[-1].call.messages = []
     assert (script.seen().documents, script.seen().source) == ([A, B], "last_list")
 
 
@@ -361,7 +361,8 @@ def test_a_parent_that_was_looked_up_does_not_take_its_childs_id():
 
 def test_a_model_that_always_says_the_same_still_has_one_answer_call():
     script = Script().found([A, B]).asked(A.text, "yes").asked(B.text, "yes").kept([A])
-    assert script.asked(A.text, "yes").asked("Is 'yes' polite?", "yes").ids("yes") == ["a"]
+    assert script.asked(A.text, "yes").ids("yes") == ["a"]
+    assert script.asked("Is 'yes' polite?", "yes").seen("yes").source == "unknown_answer_call"
 
 
 def test_a_translated_answer_keeps_the_documents_of_the_original():
