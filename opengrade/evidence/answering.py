@@ -47,7 +47,7 @@ def answer_calls(calls: list[Call], written_by: list[Call], output: Any) -> list
         used = [c.marked for c in lasts if c.marked and _place(c, shown) >= 0]
     steps = dict.fromkeys(used or [marked[-1].marked])
     inside = [call for step in steps for call in marked if call.marked is step]
-    return inside + [call for call in written_by if call.marked is None]
+    return [call for call in written_by if call.marked is None] + inside
 
 
 def with_quoted(

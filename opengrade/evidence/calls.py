@@ -28,8 +28,8 @@ class Call:
 
     @property
     def is_seen(self) -> bool:
-        """Whether its prompt was recorded."""
-        return self.call.prompt_is_known
+        """Whether its prompt was recorded, or it was given no documents at all."""
+        return self.call.prompt_is_known or self.step.input_documents == []
 
     @cached_property
     def prompt(self) -> str:

@@ -78,7 +78,19 @@ class Chooser:
         if not self._calls:
             return []
         written_by = writers(self._calls, self._output, self._queries)
-        return answer_calls(self._calls, written_by, self._output)
+        seeds = answer_calls(self._calls, written_by, self._output)
+        return [call for call in seeds if not self._is_dropped_draft(call, written_by)]
+
+    def _is_dropped_draft(self, call: Call, written_by: list[Call]) -> bool:
+        """Whether a framework's answer step was left unused for a later call with documents."""
+        if call.marked is None or not call.marked.answers or not self._lists:
+            return False
+        if any(writer.marked is not None for writer in written_by):
+            return False
+        shown = squash(" ".join(texts_in(self._output)))
+        is_shown = any(key and key in shown for key in call.sayings)
+        later = [writer for writer in written_by if writer.step.start_ns > call.step.start_ns]
+        return not is_shown and any(self._reader.read(writer.prompt) for writer in later)
 
     @cached_property
     def _asked(self) -> list[str]:
