@@ -61,14 +61,17 @@ class Chooser:
         return Choice(documents, "explicit", self._with_quoted(self._answering))
 
     def evidence(self, choice: Choice) -> RunEvidence | None:
-        """What the run must keep of its calls. None if it made none that matters."""
-        if not self._calls or choice.source == "returned":
+        """What the run must keep of its answer. None if nothing."""
+        answered_anyway = choice.source == "last_list" and self._output is not None
+        if choice.source == "returned" or not (self._calls or answered_anyway):
             return None
+        is_blind = bool(self._calls) and not any(call.is_seen for call in self._calls)
         prompts = [call.prompt for call in choice.calls if call.is_seen]
         return RunEvidence(
             [pack_prompt(prompt, choice.documents or ()) for prompt in prompts],
             self._traces(with_prompts=choice.is_open),
-            answer_checksum(self._output) if self._answering else None,
+            answer_checksum(self._output),
+            bool(self._answering) or is_blind,
             choice.documents is None and self._is_only_question(choice.calls),
             self._had_documents(choice.calls),
         )
@@ -165,6 +168,8 @@ class Chooser:
 
     def _traces(self, with_prompts: bool) -> list[CallTrace]:
         """One for each step and wording: that of its last call."""
+        if not self._calls:
+            return []
         texts = {document.text for found in self._lists for document in found.documents}
         variable = sorted({*texts, *self._asked}, key=lambda text: (-len(text), text))
         traces: dict[tuple[int, int, bool], Call] = {}
@@ -203,7 +208,7 @@ def asked_in(item_input: Any) -> list[str]:
 
 
 def answer_checksum(output: Any) -> int:
-    """Equal for two outputs that give the same answer."""
+    """A number that is equal for two outputs that give the same answer, and 0 for none."""
     answer = answer_text(output)
     return crc32(squash(" ".join(texts_in(output)) if answer is None else answer))
 

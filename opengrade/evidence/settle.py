@@ -17,6 +17,8 @@ from opengrade.models.documents import Document, Stage
 from opengrade.models.evidence import CallTrace, RunEvidence, Source, pack_prompt
 from opengrade.models.runs import Run
 
+_WITHOUT_PROMPT = (None, "last_list", "no_answer_call", "repeated_answer")
+
 
 @dataclass(slots=True)
 class Settled:
@@ -36,7 +38,7 @@ class Peers:
         kept = [run.evidence for run in self._runs if run.evidence is not None]
         calls = [call for one in kept for call in one.calls]
         self.called_model = bool(calls)
-        self.answers = {one.answer for one in kept}
+        self.answers = {one.output for one in kept if one.has_answer_call}
         # A run whose own answer call is unknown can't teach which step answers.
         taught = [c for one in kept if any(c.answered for c in one.calls) for c in one.calls]
         self._answering = {(call.place, call.wording) for call in taught if call.answered}
@@ -97,16 +99,19 @@ def _settle(run: Run, stages: list[Stage], item_input: Any, peers: Peers) -> Set
         return _by_step_of_others(run, evidence, stages, asked_in(item_input), peers)
     if evidence is not None and evidence.prompts:
         return _with_known_texts(run, run.documents, run.prompts(), asked_in(item_input), peers)
-    if not peers.called_model:
+    if not peers.called_model or run.documents_source not in _WITHOUT_PROMPT:
         return None
-    never_reached_answer = evidence is None or (evidence.answer is None and bool(evidence.calls))
-    if never_reached_answer and item_input is not None:
-        return _without_answer_call(run, peers)
-    return Settled(None, "unseen_prompt") if run.documents_source in (None, "last_list") else None
+    if evidence is not None and evidence.has_answer_call:
+        return Settled(None, "unseen_prompt")
+    if item_input is None:
+        return Settled(None, "repeated_answer") if run.documents_source == "last_list" else None
+    return _without_answer_call(run, peers)
 
 
 def _without_answer_call(run: Run, peers: Peers) -> Settled:
-    if run.output is not None and answer_checksum(run.output) in peers.answers:
+    """No documents, unless the output is another run's answer, or may be one that is not kept."""
+    output = run.evidence.output if run.evidence else answer_checksum(run.output)
+    if output and (output in peers.answers or None in peers.answers):
         return Settled(None, "repeated_answer")
     return Settled([], "no_answer_call")
 
@@ -135,6 +140,8 @@ def _with_known_texts(
     prompt = "\n".join(prompts)
     asked = [*asked, run.context.get("search_query") or ""]
     found = _known_in(prompt, own or [], asked, peers)
+    if own is not None:  # A heading that another run found may stand in any prompt by chance.
+        found = [twins for twins in found if len(squash(twins[0].text)) >= PASSAGE]
     if any(len({(one.id, one.source_id) for one in twins}) > 1 for twins in found):
         return Settled(None, "unseen_search", prompts)  # Several documents have this text.
     if found:

@@ -31,7 +31,7 @@ _WHY_UNKNOWN: dict[str | None, str] = {
         f"{_DECLARE}."
     ),
     "repeated_answer": (
-        "the output repeats another run's answer and no model wrote it, as from a cache. Turn "
+        "no model wrote the output, and it may be another run's answer, from a cache. Turn "
         f"the app's cache of answers off, or {_DECLARE}."
     ),
     "unseen_prompt": f"the answer's prompt was not recorded. Record it, or {_DECLARE}.",
@@ -57,13 +57,15 @@ class CallTrace:
 
 @dataclass(slots=True)
 class RunEvidence:
-    """What a run that called a model keeps, for metrics and for when the experiment ends."""
+    """What a run keeps of its answer, for metrics and for when the experiment ends."""
 
     prompts: list[PackedPrompt] = field(default_factory=list)
     """The answer prompts. Empty if they are not known, or no text is stored."""
     calls: list[CallTrace] = field(default_factory=list)
-    answer: int | None = None
-    """A checksum of the output, if a model wrote it."""
+    output: int | None = None
+    """A checksum of the output. None if no text is stored."""
+    has_answer_call: bool = False
+    """Whether a model answered, even if its prompt was not recorded."""
     only_question: bool = False
     """Whether the steps show that the answer prompts are a template around the question."""
     had_documents: bool = False

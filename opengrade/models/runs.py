@@ -47,7 +47,7 @@ class Run(RunScores):
     sightings: dict[str, dict[str, str]] = field(default_factory=dict)
     """Gold seen in `stages`, for diagnosis: id field, then gold id, then the step after."""
     evidence: RunEvidence | None = None
-    """None for a run that called no model."""
+    """None for a run that called no model, unless it searched and then answered without one."""
 
     def prompts(self) -> list[str]:
         """The answer prompts, if they are known."""

@@ -19,7 +19,7 @@ _NOT_IN_PROMPT = (
 )
 _NO_ANSWER_CALL = "the step that answers did not run, so no documents count."
 _PROMPT_NOT_SEEN = (
-    "The answer prompt was not seen, so the last list of documents was scored, and these scores "
+    "The answer prompt was not seen, so the last list of documents was scored. These scores "
     "don't pair with a baseline whose prompts were seen. To say which documents the answer used, "
     "call opengrade.set_retrieval_documents(documents)."
 )
@@ -72,8 +72,10 @@ def _lost_all(run: Run, evidence: RunEvidence) -> bool:
 
 
 def _answered_unseen(run: Run) -> bool:
-    """Whether a run was scored on its last list. A bare search's is its result, and no caveat."""
-    return run.documents_source == "last_list" and run.output is not None
+    """Whether a task was scored with no prompt. A retriever that only searches needs no caveat."""
+    if run.documents_source == "last_list":
+        return run.evidence is not None
+    return run.documents_source == "returned" and run.output is not None
 
 
 def _goes_by_ids(item: DatasetItemResponse, run: Run, id_field: str) -> bool:

@@ -31,7 +31,7 @@ class Settling:
 
         Each run comes with its item, and whether its text is at hand.
         """
-        if all(run.evidence is None for _, run, _ in runs):
+        if not any(_called_model(run) for _, run, _ in runs):
             return
         searched = bool(self._more_known) or any(saw_retrieval(run) for _, run, _ in runs)
         peers = Peers([run for _, run, _ in runs], [self._found, *self._more_known])
@@ -39,6 +39,10 @@ class Settling:
             stages = self._stages.get((run.item_id, run.repeat), [])
             if settled := settle(run, stages, item.input if has_content else None, peers):
                 yield replace(settled, stages=[])
+
+
+def _called_model(run: Run) -> bool:
+    return run.evidence is not None and bool(run.evidence.calls)
 
 
 def saw_retrieval(run: Run) -> bool:
@@ -51,7 +55,7 @@ def were_prompts_seen(runs: Sequence[Run], retrieval_only: bool) -> bool | None:
     sources = {run.documents_source for run in runs if run.error is None}
     if "prompt" in sources:
         return True
-    if any(run.evidence is not None and run.evidence.calls for run in runs):
+    if any(map(_called_model, runs)):
         return None
     is_search = retrieval_only and "explicit" in sources
     return False if is_search or sources & {"last_list", "returned"} else None
