@@ -38,14 +38,14 @@ def writers(calls: list[Call], output: Any, queries: Collection[bytes] = ()) -> 
 def answer_calls(calls: list[Call], written_by: list[Call], output: Any) -> list[Call]:
     """The writers and the calls of the marked steps, but for a step whose answer was dropped."""
     marked = [call for call in calls if call.marked is not None]
+    last_calls = {call.marked: call for call in marked if call.marked is not None}
     if not marked:
         return written_by
     used = [call.marked for call in written_by if call.marked is not None]
     if not used:
         shown = squash(" ".join(texts_in(output)))
-        lasts = {call.marked: call for call in marked}.values()
-        used = [c.marked for c in lasts if c.marked and _place(c, shown) >= 0]
-    steps = dict.fromkeys(used or [marked[-1].marked])
+        used = [step for step, call in last_calls.items() if _place(call, shown) >= 0]
+    steps = dict.fromkeys(used or list(last_calls)[-1:])
     inside = [call for step in steps for call in marked if call.marked is step]
     return [call for call in written_by if call.marked is None] + inside
 

@@ -84,7 +84,9 @@ def why_unknown(source: str | None) -> str:
 
 def to_evidence(fields: dict[str, Any]) -> RunEvidence:
     """Read back a stored `RunEvidence`."""
-    return RunEvidence(**fields | {"calls": [CallTrace(**call) for call in fields["calls"]]})
+    evidence = RunEvidence(**fields)
+    evidence.calls = [CallTrace(**call) for call in fields["calls"]]
+    return evidence
 
 
 def pack_prompt(prompt: str, documents: Sequence[Document]) -> PackedPrompt:
