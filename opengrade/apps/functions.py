@@ -7,7 +7,6 @@ from typing import Any
 from opengrade.concurrency.loops import wait_for
 from opengrade.evidence.observe import mark_answer_step
 from opengrade.integrations.calling import chosen_output, config_for
-from opengrade.integrations.resolve import lazy_wording
 from opengrade.integrations.target import Adapted, Target
 from opengrade.models.answers import answer_text
 from opengrade.models.chat import question_of
@@ -21,19 +20,16 @@ _DOCUMENT_KEYS = ("documents", "context", "source_documents", "source_nodes", "d
 _COMPLETE = (str, dict, list, int, float, type(None))
 
 
-def function_target(app: Any, retrieval_only: bool, wraps: Any = None) -> Target:
-    """`wraps` is the user's function, if `app` is ours."""
+def function_target(app: Any, retrieval_only: bool) -> Target:
+    """Say how to call a plain function, and how to read what it returns."""
     adapted = app if isinstance(app, Adapted) else Adapted(app)
     start = _starter(adapted, retrieval_only)
-    wording = lazy_wording(wraps or adapted.app)
 
     def finish(result: Any) -> Any:
         if adapted.output is not None:
             result = chosen_output(adapted, result)
-        if root := current_step.get():
-            root.record.wording = root.record.wording or wording
-            if adapted.answer_step is not None:
-                mark_answer_step(root.record, adapted.answer_step)
+        if adapted.answer_step is not None and (root := current_step.get()):
+            mark_answer_step(root.record, adapted.answer_step)
         return _record_documents(result) if retrieval_only else result
 
     def call(item: DatasetItemResponse) -> Any:

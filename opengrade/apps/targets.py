@@ -83,7 +83,7 @@ def _configured(function: Any, retrieval_only: bool, params: Mapping[str, Any]) 
     async def acall(item: DatasetItemResponse) -> Any:
         return await built.arun(await function(first(item), _copy(params)), item)
 
-    target = function_target(acall if is_async(function) else call, retrieval_only, function)
+    target = function_target(acall if is_async(function) else call, retrieval_only)
     return replace(target, name=getattr(function, "__name__", "sweep"))
 
 

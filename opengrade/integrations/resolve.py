@@ -1,9 +1,5 @@
 """Finding the integration that can run an app."""
 
-import sys
-from collections.abc import Callable
-from functools import cache
-from importlib import import_module
 from typing import Any
 
 from opengrade.integrations.registry import integrations_for
@@ -19,14 +15,3 @@ def resolve_target(app: Any, *, retrieval_only: bool) -> Target | None:
         if target is not None:
             return target
     return None
-
-
-def lazy_wording(app: Any) -> Callable[[], set[str]]:
-    """For `RunRecord.wording`. The app is read once, and only if a run needs it."""
-
-    @cache
-    def read() -> set[str]:
-        texts: set[str] = import_module(f"{__package__}.langchain.wording").wording_of(app)
-        return texts
-
-    return lambda: read() if sys.modules.get("langchain_core") else set()

@@ -6,7 +6,7 @@ Callbacks only fill in steps. Spans are made from them later, off the caller's t
 import os
 import random
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
@@ -71,8 +71,6 @@ class Step:
     call: ModelCall | None = None
     answers: bool = False
     """Whether the framework or the user marks this step as one that writes the answer."""
-    discarded: bool = False
-    """Whether this step's answer was thrown away, or it only graded one."""
     documents_declared_at: int | None = None
     """When `set_retrieval_documents` was last called here, in nanoseconds."""
     query_declared_at: int | None = None
@@ -142,8 +140,6 @@ class RunRecord:
     """When an item's latency and time limit began to count, by `time.perf_counter`."""
     time_limit: float | None = None
     """The seconds after which the run fails, if there is an `item_timeout`."""
-    wording: Callable[[], Collection[str]] | None = None
-    """Gives the texts that are written out in the app's code and templates."""
     unneeded_seconds = 0.0
     """What a retrieval-only run spent on an answer, or waiting for one. It is not latency."""
     note: str | None = None

@@ -70,7 +70,7 @@ def attributes_of(step: Step, content: bool) -> Attributes:
         _add_given(attributes, step.inherited, content)
     if step.attributes:
         _add_given(attributes, step.attributes, content)
-    if step.answers or step.discarded or step.documents_declared_at or step.query_declared_at:
+    if step.answers or step.documents_declared_at or step.query_declared_at:
         _add_marks(attributes, step)
     if content:
         _add_texts(attributes, step)
@@ -94,8 +94,6 @@ def _add_marks(attributes: Attributes, step: Step) -> None:
     """Add what choosing a run's documents needs, and OpenInference has no attribute for."""
     if step.answers:
         attributes[names.ANSWERS] = True
-    if step.discarded:
-        attributes[names.DISCARDED] = True
     if step.documents_declared_at is not None:
         attributes[names.DOCUMENTS_DECLARED_AT] = step.documents_declared_at
     if step.query_declared_at is not None:

@@ -92,7 +92,6 @@ def _fill(step: Step, span: Span, fields: Fields) -> None:
     step.input = _value(fields, names.INPUT, names.INPUT_TYPE, _JSON_INPUTS)
     step.output = _value(fields, names.OUTPUT, names.OUTPUT_TYPE, _JSON_OUTPUTS)
     step.answers = fields.flag(names.ANSWERS)
-    step.discarded = fields.flag(names.DISCARDED)
     step.documents = read_documents(step, fields)
     step.input_documents = read_input_documents(fields)
     step.query = _query(step, fields)
