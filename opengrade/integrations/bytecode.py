@@ -4,7 +4,6 @@ They come from bytecode, since code typed into a prompt or a notebook may have n
 """
 
 import dis
-from collections.abc import Collection
 from types import CodeType
 
 _LOADS_LOCAL = ("LOAD_FAST", "LOAD_DEREF", "STORE_FAST_LOAD_FAST")
@@ -63,18 +62,3 @@ def literals_in(constant: object) -> list[str]:
     if isinstance(constant, tuple):
         return [text for member in constant for text in literals_in(member)]
     return [constant] if isinstance(constant, str) else []
-
-
-def decides_after(code: CodeType, names: Collection[str]) -> bool:
-    """Whether a branch, a loop or an `except` follows the first use of one of these names."""
-    used = False
-    for op in dis.get_instructions(code):
-        if isinstance(op.argval, CodeType):
-            if any(name in names for name in (*names_in(op.argval), *op.argval.co_freevars)):
-                return True
-        elif used and (op.opname.startswith(_DECIDES) or op.opname == "JUMP_BACKWARD"):
-            return True
-        elif op.opname.startswith("LOAD_") and op.opname not in ("LOAD_CONST", "LOAD_CLOSURE"):
-            loaded = op.argval if isinstance(op.argval, tuple) else (op.argval,)
-            used = used or any(name in names for name in loaded)
-    return False

@@ -97,7 +97,8 @@ def chosen_output(adapted: Adapted, result: Any) -> Any:
 
 
 def full_run_note(name: str) -> str:
+    """Say that a retrieval-only run of this app pays for answers. Shown before and after it."""
     return (
-        f"{name} ran in full, answers included, since only a whole run shows where its retrieval "
+        f"{name} runs in full, answers included, since only a whole run shows where its retrieval "
         "ends. To stop earlier, pass opengrade.adapt(app, answer_step='the step that answers')."
     )

@@ -5,22 +5,15 @@ import uuid
 from operator import itemgetter
 from typing import TypedDict
 
-from langchain.agents import create_agent
-from langchain_classic.chains import (
-    ConversationalRetrievalChain,
-    RetrievalQA,
-    create_history_aware_retriever,
-    create_retrieval_chain,
+from langchain_compat import (
+    NoOutputParser,
+    StateGraph,
+    chains,
+    compressors,
+    create_agent,
+    create_stuff_documents_chain,
+    retrievers,
 )
-from langchain_classic.chains.combine_documents import create_stuff_documents_chain
-from langchain_classic.retrievers import (
-    ContextualCompressionRetriever,
-    EnsembleRetriever,
-    MultiQueryRetriever,
-    ParentDocumentRetriever,
-)
-from langchain_classic.retrievers.document_compressors import LLMChainExtractor
-from langchain_classic.retrievers.document_compressors.chain_extract import NoOutputParser
 from langchain_core.chat_history import InMemoryChatMessageHistory
 from langchain_core.documents import Document
 from langchain_core.embeddings import Embeddings
@@ -36,8 +29,8 @@ from langchain_core.stores import InMemoryStore
 from langchain_core.tools import create_retriever_tool, tool
 from langchain_core.vectorstores import InMemoryVectorStore
 from langchain_text_splitters import CharacterTextSplitter
-from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.graph import END, START, StateGraph
+from langgraph.checkpoint.memory import MemorySaver
+from langgraph.graph import END, START
 from pydantic import BaseModel
 from zoo_common import (
     CORPUS,
@@ -157,9 +150,11 @@ def str_app(docs_step, cases, formatter=join, gold_id="id"):
 
 def history_aware_chain(history_key="chat_history"):
     rewrite = chat_prompt("Write a standalone question.", history_key, "input")
-    retriever = create_history_aware_retriever(FakeChat(), KeywordRetriever(), rewrite)
+    retriever = chains.create_history_aware_retriever(FakeChat(), KeywordRetriever(), rewrite)
     answer = chat_prompt("Context:\n{context}", history_key, "input")
-    return create_retrieval_chain(retriever, create_stuff_documents_chain(FakeChat(), answer))
+    return chains.create_retrieval_chain(
+        retriever, create_stuff_documents_chain(FakeChat(), answer)
+    )
 
 
 def agent_app(search_tool, cases, checkpointer=None):
@@ -257,7 +252,7 @@ def message_history():
 @app
 def retrieval_qa():
     """Legacy chain, {"query"} to {"query", "result"}; no documents in the output."""
-    chain = RetrievalQA.from_chain_type(FakeChat(), retriever=KeywordRetriever())
+    chain = chains.RetrievalQA.from_chain_type(FakeChat(), retriever=KeywordRetriever())
     cases = [Case(Q_REFUND, REFUND)]
     return App(chain, cases, lambda c: chain.invoke({"query": c.question})["result"])
 
@@ -265,7 +260,7 @@ def retrieval_qa():
 @app
 def conversational_retrieval():
     """Legacy chain, {"question", "chat_history"}; rejects history given as dicts."""
-    chain = ConversationalRetrievalChain.from_llm(FakeChat(), KeywordRetriever())
+    chain = chains.ConversationalRetrievalChain.from_llm(FakeChat(), KeywordRetriever())
 
     def native(case):
         history = convert_to_messages(case.history)
@@ -280,14 +275,14 @@ def ensemble():
     members = [KeywordRetriever(), KeywordRetriever(fixed_query="store credit")]
     fused = ["refund-sale", "refund-window", "refund-method"]
     case = Case(Q_REFUND, fused, searches=[Q_REFUND, "store credit"])
-    return str_app(EnsembleRetriever(retrievers=members), [case])
+    return str_app(retrievers.EnsembleRetriever(retrievers=members), [case])
 
 
 @app
 def multi_query():
     """An LLM call inside the retriever. The outer run's query never reaches the index."""
     prompt = PromptTemplate.from_template("EXPAND {question}")
-    retriever = MultiQueryRetriever.from_llm(KeywordRetriever(), FakeChat(), prompt)
+    retriever = retrievers.MultiQueryRetriever.from_llm(KeywordRetriever(), FakeChat(), prompt)
     ids = ["refund-sale", "refund-method"]
     case = Case(Q_REFUND, ids, searches=EXPANSIONS, search_query=Q_REFUND, helper_calls=1)
     return str_app(retriever, [case])
@@ -299,9 +294,9 @@ def compression_loses_ids():
     prompt = PromptTemplate.from_template(
         "EXTRACT for {question}: {context}", output_parser=NoOutputParser()
     )
-    retriever = ContextualCompressionRetriever(
+    retriever = retrievers.ContextualCompressionRetriever(
         base_retriever=KeywordRetriever(),
-        base_compressor=LLMChainExtractor.from_llm(FakeChat(), prompt),
+        base_compressor=compressors.LLMChainExtractor.from_llm(FakeChat(), prompt),
     )
     case = Case(Q_REFUND, ["refund-window", "refund-sale"], helper_calls=3)
     return str_app(retriever, [case], gold_id="id, on the inner retriever run only")
@@ -310,7 +305,7 @@ def compression_loses_ids():
 @app
 def parent_document():
     """Searches sentences and returns parents, in one retriever run, without Document.id."""
-    retriever = ParentDocumentRetriever(
+    retriever = retrievers.ParentDocumentRetriever(
         vectorstore=InMemoryVectorStore(BagOfWords()),
         docstore=InMemoryStore(),
         child_splitter=CharacterTextSplitter(". ", chunk_size=50, chunk_overlap=0),
@@ -425,7 +420,7 @@ def agent_retriever_tool():
         retrieval_only_answer_calls=1,
     )
     chat = follow_up(doc_ids=["warranty-battery", "warranty-laptop"], retrieval_only_answer_calls=1)
-    return agent_app(search_tool, [two_hops, chat], InMemorySaver())
+    return agent_app(search_tool, [two_hops, chat], MemorySaver())
 
 
 @app

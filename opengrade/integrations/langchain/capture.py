@@ -11,7 +11,7 @@ from opengrade.integrations.destination import in_experiment
 from opengrade.integrations.langchain.handler import OpengradeCallbackHandler
 from opengrade.tracing.record import current_step, suppressed
 
-RECORDER = OpengradeCallbackHandler()
+EXPERIMENT_HANDLER = OpengradeCallbackHandler()
 """Records for every experiment; the current step tells it which item a run belongs to."""
 
 
@@ -25,7 +25,7 @@ class _Hook:
         if suppressed.get():
             return None
         # Asked twice for every run, so the common case makes no further call.
-        return RECORDER if current_step.get() and in_experiment() else self.instrumented
+        return EXPERIMENT_HANDLER if current_step.get() and in_experiment() else self.instrumented
 
 
 _hook = _Hook()

@@ -1,7 +1,6 @@
 """Finding lists of documents in what a step returned."""
 
 import ast
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -17,7 +16,6 @@ from opengrade.tracing.record import RunRecord, Step
 
 _MAX_DEPTH = 5
 _MAX_MEMBERS = 200
-_KEPT_NAME = re.compile(r"^(docs|documents|context)$|filter|(?<!ir)relevant|grade|rank|kept|select")
 _LEAVES = frozenset({str, int, float, bool, type(None)})
 
 
@@ -33,7 +31,7 @@ _seen: WeakKeyDictionary[RunRecord, _Seen] = WeakKeyDictionary()
 
 
 def retrieved(step: Step, documents: Sequence[Any]) -> list[Document]:
-    """A retriever's result."""
+    """Read a retriever's result, and remember that this list has been seen."""
     documents = documents if isinstance(documents, list | tuple) else []
     if step.record.steps is not None:
         seen = _seen.setdefault(step.record, _Seen())
@@ -51,7 +49,8 @@ def produced(step: Step, output: Any) -> list[Document] | None:
     seen = _seen.setdefault(step.record, _Seen())
     filled = [(key, members) for key, members in found if members and _counts(members, seen)]
     if not filled:
-        return [] if seen.lists and any(_was_emptied(step, key, seen) for key, _ in found) else None
+        emptied = seen.lists and any(_was_emptied(step, output, key, seen) for key, _ in found)
+        return [] if emptied else None
     documents: list[Document] = []
     for key, members in filled:
         seen.keys.add(key)
@@ -74,7 +73,7 @@ def printed_rows(content: Any) -> Any:
 
 
 def _read(member: Any) -> Document:
-    """The other fields of an app's own class are its metadata, as a dict's other keys are."""
+    """Convert one hit to a document. The spare fields of an app's own class are its metadata."""
     if (fields := _fields(member)) and "metadata" not in fields:
         return replace(to_document(fields), _original=member)
     return to_document(member)
@@ -109,7 +108,7 @@ def _lists_in(value: Any, key: str | None, depth: int) -> Iterator[tuple[str | N
 
 
 def _fields(value: Any) -> dict[Any, Any]:
-    """Of a dict, or of a state or `Command` written as a model or a dataclass."""
+    """The fields of a dict, a pydantic model or a dataclass, such as a state or a `Command`."""
     if isinstance(value, dict):
         return value
     kind = type(value)
@@ -131,7 +130,7 @@ def _is_document(value: Any) -> bool:
 
 
 def _is_row(value: Any) -> bool:
-    """A search hit as a dict or a class of the app's own, and not a message or its block."""
+    """Whether this is a search hit, as a dict or the app's own class, and not a message."""
     if "role" in (value := _fields(value)) or "additional_kwargs" in value:
         return False
     has_text = isinstance(value.get("text", value.get("content")), str) and "type" not in value
@@ -140,7 +139,7 @@ def _is_row(value: Any) -> bool:
 
 
 def _counts(members: Sequence[Any], seen: _Seen) -> bool:
-    """Where the app has real documents, rows are only their citations."""
+    """Whether a list counts as documents. Where the app has real ones, rows only cite them."""
     is_rows = not _is_document(members[0])
     seen.has_objects |= not is_rows
     return not (is_rows and seen.has_objects)
@@ -152,12 +151,17 @@ def _fingerprint(members: Sequence[Any]) -> tuple[int, ...]:
     return (*map(id, documents), *map(id, texts))
 
 
-def _was_emptied(step: Step, key: str | None, seen: _Seen) -> bool:
-    """Whether an empty list is what remains of the documents, and not of something else."""
+def _was_emptied(step: Step, output: Any, key: str | None, seen: _Seen) -> bool:
+    """Whether an empty list is what remains of the documents, and not of something else.
+
+    It is if its key held documents before, or if the step was given documents and returned only it.
+    """
     given = _fields(step.input)
     if key is None:
         return holds_documents(step.input) and not any(_is_empty(v) for v in given.values())
-    return not _is_empty(given.get(key)) and (key in seen.keys or bool(_KEPT_NAME.search(key)))
+    if _is_empty(given.get(key)):
+        return False
+    return key in seen.keys or (len(_fields(output)) == 1 and holds_documents(step.input))
 
 
 def _is_empty(value: Any) -> bool:

@@ -11,7 +11,6 @@ from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage, ToolMessage
-from langchain_core.messages.base import TextAccessor
 from langchain_core.outputs import LLMResult
 from langchain_core.prompt_values import ChatPromptValue, StringPromptValue
 from langchain_core.runnables.config import var_child_runnable_config
@@ -24,7 +23,12 @@ from opengrade.integrations.langchain.documents import (
     produced,
     retrieved,
 )
-from opengrade.integrations.langchain.messages import begin_call, finish_call, to_message
+from opengrade.integrations.langchain.messages import (
+    begin_call,
+    finish_call,
+    to_message,
+    visible_text,
+)
 from opengrade.models.documents import to_document
 from opengrade.models.secrets import describe_error
 from opengrade.tracing.open_steps import OpenSteps
@@ -34,8 +38,9 @@ from opengrade.tracing.values import snapshot
 open_steps = OpenSteps()
 _salts = {0}
 """Each tracer provider of the user's gets its own copy of a run, under keys made with its salt."""
-_NOT_COPIED = frozenset({str, TextAccessor, ChatPromptValue, StringPromptValue})
+_NOT_COPIED = frozenset({str, ChatPromptValue, StringPromptValue})
 _SESSION_KEYS = ("session_id", "thread_id", "conversation_id")
+_CONTROL_FLOW = ("GraphBubbleUp", "GraphInterrupt")
 _INTERNAL = ("ls_", "lc_", "langgraph_", "checkpoint_")
 
 
@@ -65,7 +70,7 @@ class OpengradeCallbackHandler(BaseCallbackHandler):
         if (step := self._start(kind, serialized, run)) is not None:
             step.input = _value(inputs)
             if type(inputs) is dict and "input_documents" in inputs and kind == "CHAIN":
-                _mark_combining(step, inputs["input_documents"])
+                _mark_answer_step(step, inputs["input_documents"])
 
     def on_chain_end(self, outputs: Any, *, run_id: UUID, **run: Any) -> None:
         if (step := self._take(run_id)) is not None:
@@ -107,7 +112,7 @@ class OpengradeCallbackHandler(BaseCallbackHandler):
                 is_message = isinstance(output, ToolMessage)
                 step.output = snapshot(output.content if is_message else output)
                 if is_message and output.status == "error":
-                    step.error = f"ToolException: {output.text}"
+                    step.error = f"ToolException: {visible_text(output)}"
                 documents = produced(step, output)
                 if documents is None and is_message and step.record.steps is not None:
                     documents = produced(step, printed_rows(output.content)) or None
@@ -179,17 +184,17 @@ step_finders.append(_enclosing_step)
 
 
 def _value(value: Any) -> Any:
-    """A message or a prompt is shown in full on the model's own span, so here its text will do."""
+    """Copy a step's input or output. A message gives its text: the model's span has the rest."""
     kind = type(value)
-    if kind in _NOT_COPIED:
+    if kind in _NOT_COPIED or issubclass(kind, str):
         return value
     if BaseMessage in kind.__mro__ and type(value.content) is str and value.content:
         return value.content
     return snapshot(value)
 
 
-def _mark_combining(step: Step, documents: Any) -> None:
-    """`input_documents` is how stuff, refine, map-reduce and map-rerank chains are given theirs."""
+def _mark_answer_step(step: Step, documents: Any) -> None:
+    """Mark a stock stuff, refine, map-reduce or map-rerank chain as the step that answers."""
     is_outermost = step.parent is None or step.parent.input_documents is None
     if is_outermost and (is_document_list(documents) or documents == []):
         step.answers = True
@@ -204,7 +209,7 @@ def _name_in(serialized: Any) -> str | None:
 
 
 def _labels(metadata: dict[str, Any] | None, tags: list[str] | None) -> dict[str, Any] | None:
-    """What the caller put in the config. Inner runs only inherit it."""
+    """Make span attributes of the metadata and tags in the caller's config."""
     labels: dict[str, Any] = {}
     if own := {k: v for k, v in (metadata or {}).items() if not k.startswith(_INTERNAL)}:
         labels["metadata"] = own
@@ -224,6 +229,6 @@ def _query_in(arguments: Any) -> str | None:
 
 
 def _is_failure(error: BaseException) -> bool:
-    """A closed stream, a retrieval-only stop and a graph's interrupt or hand-off are not."""
-    bubbles = any(base.__name__ == "GraphBubbleUp" for base in type(error).__mro__)
+    """Whether an exception is a failure, and not a closed stream, a stop or an interrupt."""
+    bubbles = any(base.__name__ in _CONTROL_FLOW for base in type(error).__mro__)
     return not bubbles and not isinstance(error, GeneratorExit | RetrievalDone)

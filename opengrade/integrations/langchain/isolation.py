@@ -79,12 +79,14 @@ def _copy_graph(graph: Any) -> Any:
     changes: dict[str, Any] = {}
     if graph.checkpointer:
         changes["checkpointer"] = None
-    if graph.cache is not None:
+    if getattr(graph, "cache", None) is not None:
         changes["cache"] = None
-    if graph.store is not None:
+    if hasattr(graph.store, "batch"):
         from opengrade.integrations.langchain.overlay import OverlayStore
 
         changes["store"] = OverlayStore(graph.store)
+    elif graph.store is not None:  # from an early LangGraph 0.2, where nodes can't reach it
+        changes["store"] = None
     return graph.copy(changes) if changes else graph
 
 

@@ -9,6 +9,7 @@ from langchain_core.runnables import RunnableWithFallbacks
 from langchain_core.runnables.base import RunnableBindingBase
 from langchain_core.runnables.configurable import DynamicRunnable
 
+from opengrade.integrations.langchain.messages import visible_text
 from opengrade.judge.backend import Reply, Request
 from opengrade.judge.borrowed import BorrowedModel
 from opengrade.judge.dialect import messages
@@ -75,7 +76,7 @@ def _reply(message: Any) -> Reply:
     if not isinstance(message, AIMessage):
         return Reply(str(getattr(message, "text", message)))
     calls = "".join(dumps(call["args"]).decode() for call in message.tool_calls)
-    text = calls or str(message.text) or message.additional_kwargs.get("refusal") or ""
+    text = calls or visible_text(message) or message.additional_kwargs.get("refusal") or ""
     metadata = message.response_metadata
     finish = next((metadata[key] for key in _FINISH_KEYS if metadata.get(key)), None)
     finish = finish or (metadata.get("incomplete_details") or {}).get("reason")

@@ -11,6 +11,7 @@ _ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant"}
 
 
 def to_message(message: BaseMessage) -> Message:
+    """Convert a LangChain message to the record's."""
     # A missing attribute of a pydantic model is slow to look up.
     fields = vars(message)
     role = fields.get("role") or _ROLES.get(message.type, message.type)
@@ -20,6 +21,17 @@ def to_message(message: BaseMessage) -> Message:
         role,
         content if type(content) is str else _text_of(content),
         [(call["name"], call["args"]) for call in calls] if calls else None,
+    )
+
+
+def visible_text(message: BaseMessage) -> str:
+    """What a reader sees of a message: its text blocks, with no reasoning or tool calls."""
+    if isinstance(message.content, str):
+        return message.content
+    return "".join(
+        block if isinstance(block, str) else block.get("text", "")
+        for block in message.content
+        if isinstance(block, str) or block.get("type") == "text"
     )
 
 
@@ -39,6 +51,7 @@ def _text_of(content: Any) -> str:
 def begin_call(
     messages: list[Message], metadata: dict[str, Any] | None, parameters: dict[str, Any] | None
 ) -> ModelCall:
+    """Describe a call that is about to be made."""
     metadata, parameters = metadata or {}, parameters or {}
     model = metadata.get("ls_model_name") or parameters.get("model") or parameters.get("model_name")
     given = {name: v for name, v in parameters.items() if v is not None and name != "_type"}
@@ -48,6 +61,7 @@ def begin_call(
 
 
 def finish_call(call: ModelCall, result: LLMResult) -> None:
+    """Add the reply and its token counts to the call."""
     summary = result.llm_output or {}
     usage = None
     if result.generations and result.generations[0]:
@@ -60,10 +74,10 @@ def finish_call(call: ModelCall, result: LLMResult) -> None:
             summary = message.response_metadata | summary
     call.model = call.model or summary.get("model_name") or summary.get("model")
     if usage := usage or summary.get("token_usage") or summary.get("usage"):
-        _count(call, dict(usage))
+        _add_usage(call, dict(usage))
 
 
-def _count(call: ModelCall, usage: dict[str, Any]) -> None:
+def _add_usage(call: ModelCall, usage: dict[str, Any]) -> None:
     call.prompt_tokens = usage.get("input_tokens", usage.get("prompt_tokens"))
     call.completion_tokens = usage.get("output_tokens", usage.get("completion_tokens"))
     call.total_tokens = usage.get("total_tokens")

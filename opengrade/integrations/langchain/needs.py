@@ -33,7 +33,7 @@ from opengrade.integrations.langchain.parts import (
     core_of,
     function_of,
     is_a,
-    is_own_function,
+    is_app_function,
     references,
     wrapped,
 )
@@ -179,13 +179,14 @@ def _of_graph(graph: Any) -> Needs:
     if builder is None:
         node = next(iter(graph.nodes.values())).bound
         return needs_of_function(function_of(node))
-    channels = builder.schemas[builder.input_schema]
+    schema = getattr(builder, "input_schema", None) or builder.input  # its name before 0.5
+    channels = builder.schemas[schema]
     if "__root__" in channels:
-        if _of_type(builder.input_schema).takes_dict:
+        if _of_type(schema).takes_dict:
             return Needs(dict.fromkeys(_keys_of_nodes(builder), ""), takes_dict=True)
         return Needs(takes_messages=True)
     keys = {key: _form(getattr(channel, "typ", None)) for key, channel in channels.items()}
-    declared = _of_type(builder.input_schema)
+    declared = _of_type(schema)
     needs = Needs({key: declared.keys.get(key) or form for key, form in keys.items()})
     needs.required = declared.required & keys.keys()
     return needs
@@ -216,7 +217,7 @@ def needs_of_function(function: Any, depth: int = 0) -> Needs:
     if declared.keys or declared.takes_text or declared.takes_messages:
         return declared
     read = Needs({name: "" for kind, name in _uses(function) if kind == "key"})
-    if ("index", "") in _uses(function) and is_own_function(function):
+    if ("index", "") in _uses(function) and is_app_function(function):
         read.takes_messages = form_of_last(function.__code__) == "messages"
     if depth < _MAX_CALL_DEPTH:
         read |= _of_callees(function, depth + 1, has_keys=bool(read.keys) or declared.takes_dict)

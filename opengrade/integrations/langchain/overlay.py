@@ -19,7 +19,7 @@ class _Changes:
         """The result of an operation, given what the user's store said to it."""
         if isinstance(op, PutOp):
             self.keys.add((op.namespace, op.key))
-            return self.store.batch([op._replace(ttl=None)])[0]
+            return self.store.batch([op._replace(ttl=None) if hasattr(op, "ttl") else op])[0]
         own: Any = self.store.batch([op])[0]
         if isinstance(op, GetOp):
             return own if (op.namespace, op.key) in self.keys else stored
@@ -35,7 +35,7 @@ class OverlayStore(BaseStore):
     def __init__(self, store: BaseStore) -> None:
         self._store = store
         self._changes: WeakKeyDictionary[RunRecord, _Changes] = WeakKeyDictionary()
-        self.supports_ttl = store.supports_ttl
+        self.supports_ttl = getattr(store, "supports_ttl", False)
 
     def batch(self, ops: Iterable[Op]) -> list[Any]:
         ops = list(ops)

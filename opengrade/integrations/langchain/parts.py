@@ -11,6 +11,7 @@ from typing import Any
 from langchain_core.embeddings import Embeddings
 from langchain_core.language_models import BaseLanguageModel
 from langchain_core.prompts import BasePromptTemplate
+from langchain_core.retrievers import BaseRetriever
 from langchain_core.runnables import Runnable, RunnableGenerator, RunnableLambda
 from langchain_core.runnables.base import RunnableBindingBase
 from langchain_core.runnables.configurable import DynamicRunnable
@@ -30,27 +31,33 @@ _SYNC_METHODS = {
     "BaseChatModel": "_generate",
     "Runnable": "invoke",
 }
-_FRAMEWORK = ("langchain", "langgraph")
+_FRAMEWORK_PACKAGES = frozenset(
+    {"langchain", "langchain_classic", "langchain_community", "langchain_core", "langgraph"}
+)
 
 
 def is_a(value: Any, *class_names: str) -> bool:
     """`isinstance` for the classes of LangChain's other packages, which may not be installed."""
     return any(
-        base.__name__ in class_names and base.__module__.startswith(_FRAMEWORK)
+        base.__name__ in class_names and _package_of(base) in _FRAMEWORK_PACKAGES
         for base in type(value).__mro__
     )
 
 
-def is_framework_code(value: Any) -> bool:
-    return (getattr(value, "__module__", None) or "").startswith(_FRAMEWORK)
+def is_app_function(value: Any) -> bool:
+    """Whether this is a Python function from outside LangChain, Opengrade and Python itself."""
+    if not isinstance(value, FunctionType | MethodType) or not hasattr(value, "__code__"):
+        return False
+    package = _package_of(value)
+    return package not in _FRAMEWORK_PACKAGES and not _is_never_opened(package)
 
 
-def is_own_function(value: Any) -> bool:
-    """Whether it is a function of the app's and not of an installed library."""
-    code = (
-        getattr(value, "__code__", None) if isinstance(value, FunctionType | MethodType) else None
-    )
-    return code is not None and "site-packages" not in code.co_filename
+def _package_of(value: Any) -> str:
+    return str(getattr(value, "__module__", "")).partition(".")[0]
+
+
+def _is_never_opened(package: str) -> bool:
+    return package in sys.stdlib_module_names or package == "opengrade"
 
 
 def wrapped(runnable: Any) -> Any:
@@ -63,6 +70,7 @@ def wrapped(runnable: Any) -> Any:
 
 
 def core_of(runnable: Any) -> Any:
+    """The runnable inside all such wrappers."""
     while not is_a(runnable, "RunnableWithMessageHistory") and wrapped(runnable) is not None:
         runnable = wrapped(runnable)
     return runnable
@@ -94,7 +102,7 @@ def references(function: Callable[..., Any]) -> dict[str, Any]:
 
 
 def attributes_named(holder: Any, names: list[str]) -> dict[str, Any]:
-    """Properties are not run."""
+    """Look up these attributes of an object without running any property."""
     found = {}
     for name in names if holder is not None else ():
         value = inspect.getattr_static(holder, name, None)
@@ -122,17 +130,19 @@ def _members(part: Any) -> list[Any]:
         return list(members) if len(part) <= _MAX_MEMBERS else []
     if isinstance(part, partial):
         return [part.func, part.args, part.keywords]
-    home = str(getattr(part, "__module__", "")).partition(".")[0]
-    if isinstance(part, _LEAVES) or home in sys.stdlib_module_names or home == "opengrade":
+    if isinstance(part, _LEAVES) or _is_never_opened(_package_of(part)):
         return []
     if isinstance(part, FunctionType | MethodType):
         return _named_by(part)
-    return list(getattr(part, "__dict__", {}).values())
+    members = list(getattr(part, "__dict__", {}).values())
+    if isinstance(part, Runnable):
+        members += filter(is_app_function, (part.invoke, part.ainvoke))
+    return members
 
 
 def _named_by(function: FunctionType | MethodType) -> list[Any]:
-    """Of a library's function only what it was given counts, not the library around it."""
-    if is_own_function(function):
+    """The objects that a function refers to. For LangChain's own, only those it was given."""
+    if is_app_function(function):
         return list(references(function).values())
     plain = getattr(function, "__func__", function)
     scope = getattr(plain, "__globals__", {})
@@ -140,7 +150,14 @@ def _named_by(function: FunctionType | MethodType) -> list[Any]:
     return [getattr(function, "__self__", None), getattr(plain, "__wrapped__", None), *given]
 
 
+def holds_model(app: Runnable[Any, Any]) -> bool:
+    """Whether the app holds or names a language model, outside its retrievers."""
+    kinds = (p if isinstance(p, type) else type(p) for p in parts_of(app, (BaseRetriever,)))
+    return any(issubclass(kind, BaseLanguageModel) for kind in kinds)
+
+
 def is_async_only(app: Runnable[Any, Any]) -> bool:
+    """Whether some part of the app can only be awaited."""
     return any(map(_lacks_sync, parts_of(app)))
 
 

@@ -1,234 +1,175 @@
 """Ending a retrieval-only run just before the model call that answers.
 
-The prompt has been built by then, so the documents are found in it as in a full run.
+The prompt has been built by then, and is recorded as the run's answer prompt. A run stops only
+where the user or the chain's own structure says plainly which call answers.
 """
 
-import asyncio
-import threading
-import time
-from collections import Counter
-from collections.abc import Hashable
-from copy import copy
-from dataclasses import replace
+from collections.abc import Callable
+from operator import attrgetter, itemgetter
 from typing import Any
-from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.language_models import BaseLanguageModel
+from langchain_core.output_parsers.base import BaseLLMOutputParser
+from langchain_core.runnables import (
+    Runnable,
+    RunnableBinding,
+    RunnableBranch,
+    RunnableLambda,
+    RunnableParallel,
+    RunnableSequence,
+    RunnableWithFallbacks,
+)
+from langchain_core.runnables.base import RunnableBindingBase
+from langchain_core.runnables.passthrough import RunnableAssign, RunnablePick
 
-from opengrade.evidence.calls import is_retrieving
-from opengrade.evidence.lists import ancestors, ended, identity
-from opengrade.evidence.observe import Observation, observe, observe_steps
 from opengrade.integrations.calling import RetrievalDone
-from opengrade.integrations.langchain.capture import RECORDER
+from opengrade.integrations.langchain.capture import EXPERIMENT_HANDLER
 from opengrade.integrations.langchain.handler import open_steps
-from opengrade.integrations.langchain.outline import Outline
-from opengrade.tracing.record import UNSET, RunRecord, Step
+from opengrade.integrations.langchain.nesting import is_part_of_search, steps_around
+from opengrade.integrations.langchain.parts import core_of, function_of, is_a, references
+from opengrade.tracing.record import Step
 
-_PATIENCE_SECONDS = 30
-_POLL_SECONDS = 0.005
-_POSITIONS = ("seq:step:", "map:key:", "branch:", "condition:")
+_STOCK_CHAINS = ("BaseRetrievalQA", "BaseConversationalRetrievalChain", "BaseQAWithSourcesChain")
 
 
 class Stopper(BaseCallbackHandler):
-    """LangChain may call handlers in any order, so a stopper has the call recorded first."""
+    """Ends the run at the first model call that `is_answer_call` picks, before it is made."""
 
-    run_inline = True
+    # Not inline: in an async run, raising there leaves other handlers' calls never awaited.
+    run_inline = False
 
-    def on_llm_start(self, serialized: Any, prompts: Any, **run: Any) -> Any:
-        RECORDER.on_llm_start(serialized, prompts, **run)
-        return self._before(run)
+    def __init__(self, is_answer_call: Callable[[Step], bool]) -> None:
+        self._is_answer_call = is_answer_call
 
-    def on_chat_model_start(self, serialized: Any, messages: Any, **run: Any) -> Any:
-        RECORDER.on_chat_model_start(serialized, messages, **run)
-        return self._before(run)
+    # LangChain may call handlers in any order, so the call is recorded from here first.
+    def on_llm_start(self, serialized: Any, prompts: Any, **run: Any) -> None:
+        EXPERIMENT_HANDLER.on_llm_start(serialized, prompts, **run)
+        self._stop_if_answering(run["run_id"].int)
 
-    def _before(self, run: dict[str, Any]) -> Any:
-        raise NotImplementedError
+    def on_chat_model_start(self, serialized: Any, messages: Any, **run: Any) -> None:
+        EXPERIMENT_HANDLER.on_chat_model_start(serialized, messages, **run)
+        self._stop_if_answering(run["run_id"].int)
 
-
-class StopAtStep(Stopper):
-    """Stops at the first model call of the step that the user named, once there are documents."""
-
-    def __init__(self, name: str) -> None:
-        self._name = name
-
-    def _before(self, run: dict[str, Any]) -> None:
-        step = open_steps.get(run["run_id"].int)
-        if step is None or is_retrieving(step) or not _has_documents(step.record):
-            return
-        if any(outer.name == self._name for outer in ancestors(step)):
-            _stop(run["run_id"])
+    def _stop_if_answering(self, key: int) -> None:
+        step = open_steps.get(key)
+        if step is not None and not is_part_of_search(step) and self._is_answer_call(step):
+            _stop(key, step)
 
 
-class Lessons:
-    """For each place in one chain where a model is called, whether a run can end there."""
+class StopBeforeCombining(BaseCallbackHandler):
+    """Ends the run as a refine or map-reduce chain begins: no one prompt has all its documents."""
 
-    def __init__(self, outline: Outline, note: str) -> None:
-        """`note` is for a run that has nowhere to stop."""
-        self.outline, self.note = outline, note
-        self.stops: dict[Hashable, bool] = {}
-        self._learner: tuple[object, float] | None = None
-        self._lock = threading.Lock()
-
-    def must_wait(self, place: Hashable, run: object) -> bool:
-        """One run at a time goes on into the unknown. The others wait for what it learns."""
-        with self._lock:
-            if place in self.stops:
-                return False
-            if self._learner is None:
-                self._learner = run, time.monotonic()
-            learner, since = self._learner
-            return learner is not run and time.monotonic() - since < _PATIENCE_SECONDS
-
-    def release(self, run: object) -> None:
-        with self._lock:
-            if self._learner is not None and self._learner[0] is run:
-                self._learner = None
-
-
-class StopWhereLearnt(Stopper):
-    """Follows one run. A call's place is its path, its prompt template and its turn there."""
-
-    def __init__(self, lessons: Lessons) -> None:
-        self._lessons = lessons
-        self._paths: dict[UUID | None, tuple[Hashable, ...]] = {}
-        self._templates: dict[UUID | None, str] = {}
-        self._turns: Counter[Hashable] = Counter()
-        self._places: dict[Step, Hashable] = {}
-        self._waits: dict[Step, float] = {}
-        self._stopped = False
-        self._began = time.monotonic()
+    run_inline = False
 
     def on_chain_start(self, serialized: Any, inputs: Any, **run: Any) -> None:
-        self._paths[run["run_id"]] = self._path(run)
-        if run.get("run_type") == "prompt":
-            self._templates[run.get("parent_run_id")] = repr(serialized)
-
-    def _before(self, run: dict[str, Any]) -> Any:
-        if (place := self._place(run)) is not None:
-            while self._must_wait(place):
-                time.sleep(_POLL_SECONDS)
-            self._stop_if_learnt(place, run["run_id"])
-
-    def finish(self, record: RunRecord, *, succeeded: bool) -> None:
-        """Learn from the run, unless it failed. Its answer and its waits are not latency."""
-        now = time.time_ns()
-        try:
-            if succeeded:
-                self._learn(record)
-        finally:
-            self._lessons.release(self)
-        stops = (step for step, place in self._places.items() if self._lessons.stops.get(place))
-        cut = min((step.start_ns for step in stops), default=now)
-        waits = (seconds for step, seconds in self._waits.items() if step.start_ns < cut)
-        record.unneeded_seconds = sum(waits) + (time.time_ns() - cut) / 1e9
-
-    def _learn(self, record: RunRecord) -> None:
-        lessons = self._lessons
-        if any(place not in lessons.stops for place in self._places.values()):
-            stop = None if self._stopped else _stopping_point(list(self._places), lessons.outline)
-            for step, place in self._places.items():
-                lessons.stops.setdefault(place, step is stop)
-        can_stop = any(lessons.stops[place] for place in self._places.values())
-        if not can_stop and _has_answered(record):
-            record.note = lessons.note
-
-    def _must_wait(self, place: Hashable) -> bool:
-        """A slow answer in another run must not use up this one's `item_timeout`."""
-        limit = next(iter(self._places)).record.time_limit
-        has_time = limit is None or time.monotonic() - self._began < limit / 4
-        return self._lessons.must_wait(place, self) and has_time
-
-    def _path(self, run: dict[str, Any]) -> tuple[Hashable, ...]:
-        positions = sorted(tag for tag in run.get("tags") or () if tag.startswith(_POSITIONS))
-        return *self._paths.get(run.get("parent_run_id"), ()), run.get("name"), *positions
-
-    def _place(self, run: dict[str, Any]) -> Hashable | None:
-        step = open_steps.get(run["run_id"].int)
-        if step is None or is_retrieving(step):
-            return None
-        has_documents = _has_documents(step.record)
-        if self._lessons.outline.hides and not has_documents:
-            return None
-        path = self._path(run), self._templates.get(run.get("parent_run_id")), has_documents
-        self._turns[path] += 1
-        place = self._places[step] = path, self._turns[path]
-        return place
-
-    def _stop_if_learnt(self, place: Hashable, run_id: UUID) -> None:
-        if (step := open_steps.get(run_id.int)) is not None:
-            self._waits[step] = (time.time_ns() - step.start_ns) / 1e9
-        if self._lessons.stops.get(place):
-            self._stopped = True
-            _stop(run_id)
+        EXPERIMENT_HANDLER.on_chain_start(serialized, inputs, **run)
+        step = open_steps.get(key := run["run_id"].int)
+        if step is not None and step.answers and not is_part_of_search(step):
+            _stop(key, step)
 
 
-class AsyncStopWhereLearnt(StopWhereLearnt):
-    """Waits without blocking the event loop, which the learning run needs."""
-
-    run_inline = False  # Stopping ahead of an inline handler would leave its call never awaited.
-
-    async def on_llm_start(self, serialized: Any, prompts: Any, **run: Any) -> None:
-        await super().on_llm_start(serialized, prompts, **run)
-
-    async def on_chat_model_start(self, serialized: Any, messages: Any, **run: Any) -> None:
-        await super().on_chat_model_start(serialized, messages, **run)
-
-    async def _before(self, run: dict[str, Any]) -> None:
-        if (place := self._place(run)) is not None:
-            while self._must_wait(place):
-                await asyncio.sleep(_POLL_SECONDS)
-            self._stop_if_learnt(place, run["run_id"])
-
-
-def _has_documents(record: RunRecord) -> bool:
-    steps = tuple(record.steps or ())
-    return record.documents is not None or any(step.documents is not None for step in steps)
-
-
-def _has_answered(record: RunRecord) -> bool:
-    seen = observe(record)
-    calls = [step for step in record.steps or () if step.call and not is_retrieving(step)]
-    return bool(seen.answer_calls or (calls and not seen.documents))
-
-
-def _stop(run_id: UUID) -> None:
-    """The call is never made, so LangChain reports no end of it."""
-    if (step := open_steps.pop(run_id.int)) is not None:
-        step.answers = True
-        step.end()
+def _stop(key: int, step: Step) -> None:
+    """End the run at this step. It never runs, so LangChain would report no end of it."""
+    open_steps.pop(key)
+    step.answers = True
+    step.end()
     raise RetrievalDone
 
 
-def _stopping_point(calls: list[Step], outline: Outline) -> Step | None:
-    """The first answer call at which this run, cut short, would have shown the same documents."""
-    whole = observe(calls[0].record)
-    answering = [call for call in calls if call in whole.answer_calls] or calls[-1:]
-    if outline.varies:
-        answering = [call for call in answering if call is calls[-1]]
-    elif not whole.documents:
-        answering = answering[-1:]
-    return next((call for call in answering[:1] + answering[-1:] if _suffices(call, whole)), None)
+def stopper_for_step(name: str) -> Stopper:
+    """A handler that stops at the named step's first model call after a search."""
+    return Stopper(
+        lambda call: any(step.name == name for step in steps_around(call)) and _follows_search(call)
+    )
 
 
-def _suffices(call: Step, whole: Observation) -> bool:
-    steps = call.record.steps or []
-    if any(s.kind in ("RETRIEVER", "TOOL") and ended(s) > call.start_ns for s in steps):
-        return False
-    cut = observe_steps(call.record, _as_if_stopped(steps, call))
-    if cut.documents is None or whole.documents is None:
-        return cut.documents is whole.documents
-    return list(map(identity, cut.documents)) == list(map(identity, whole.documents))
+def with_stop(app: Any, answer_key: str) -> Runnable[Any, Any] | None:
+    """A copy of the app that stops at its answer call, or None if that call is not plain to see.
+
+    Where the app ends by building a dict, `answer_key` is the key that holds the answer.
+    """
+    if isinstance(core_of(app), BaseLanguageModel):
+        return _with_handler(app, Stopper(lambda call: True))
+    if is_a(app, *_STOCK_CHAINS):
+        return _stock_chain_with_stop(app)
+    if is_a(app, "RunnableWithMessageHistory"):
+        return _message_history_with_stop(app, answer_key)
+    if isinstance(app, RunnableSequence):
+        return _sequence_with_stop(app, answer_key)
+    if isinstance(app, RunnableBranch):
+        return _branch_with_stop(app, answer_key)
+    if isinstance(app, RunnableParallel):
+        stopping = with_stop(app.steps__.get(answer_key), answer_key)
+        return _replaced(app, "steps__", stopping and {**app.steps__, answer_key: stopping})
+    for kind, field in (
+        (RunnableBindingBase, "bound"),
+        (RunnableWithFallbacks, "runnable"),
+        (RunnableAssign, "mapper"),
+    ):
+        if isinstance(app, kind):
+            return _replaced(app, field, with_stop(getattr(app, field), answer_key))
+    return None
 
 
-def _as_if_stopped(steps: list[Step], call: Step) -> list[Step]:
-    """Copies of the steps as they stood when the call began."""
-    copies: dict[Step | None, Step] = {}
-    for step in steps[: steps.index(call) + 1]:
-        twin = copies[step] = copy(step)
-        twin.parent = copies.get(step.parent)
-        if ended(step) > call.start_ns or step is call:
-            twin.output, twin.documents = UNSET, None
-            twin.call = step.call and replace(step.call, reply=None)
-    copies[call].answers = True
-    return list(copies.values())
+def _sequence_with_stop(app: RunnableSequence[Any, Any], answer_key: str) -> Any:
+    """Stop in the last step, not counting those that only parse its result or pick from it."""
+    steps = list(app.steps)
+    last = len(steps) - 1
+    while last and _only_reads_result(core_of(steps[last])):
+        answer_key = _key_picked(core_of(steps[last])) or answer_key
+        last -= 1
+    if (stopping := with_stop(steps[last], answer_key)) is None:
+        return None
+    steps[last] = stopping
+    return app.model_copy(update={"first": steps[0], "middle": steps[1:-1], "last": steps[-1]})
+
+
+def _only_reads_result(step: Any) -> bool:
+    if isinstance(step, RunnableLambda):
+        return isinstance(function_of(step), itemgetter | attrgetter)
+    return isinstance(step, BaseLLMOutputParser) or _key_picked(step) is not None
+
+
+def _key_picked(step: Any) -> str | None:
+    """The key in `.pick("key")` or `itemgetter("key")`."""
+    key: Any = step.keys if isinstance(step, RunnablePick) else None
+    if isinstance(step, RunnableLambda) and isinstance(getter := function_of(step), itemgetter):
+        key = getter.__reduce__()[1][0]
+    return key if isinstance(key, str) else None
+
+
+def _branch_with_stop(app: RunnableBranch[Any, Any], answer_key: str) -> Any:
+    arms = [(test, with_stop(arm, answer_key)) for test, arm in app.branches]
+    default = with_stop(app.default, answer_key)
+    if default is None or any(arm is None for _, arm in arms):
+        return None
+    return app.model_copy(update={"branches": arms, "default": default})
+
+
+def _stock_chain_with_stop(app: Any) -> Any:
+    if any(is_a(part, "StuffDocumentsChain") for part in vars(app).values()):
+        return _with_handler(app, Stopper(lambda call: any(s.answers for s in steps_around(call))))
+    return _with_handler(app, StopBeforeCombining())
+
+
+def _message_history_with_stop(app: Any, answer_key: str) -> Any:
+    """Its last step is a function that returns the user's chain, so put that chain in its place."""
+    *loading, choosing = core_of(app.bound).steps
+    chain = references(function_of(core_of(choosing))).get("runnable_sync")
+    stopping = with_stop(chain, answer_key)
+    return _replaced(app, "bound", stopping and RunnableSequence(*loading, stopping))
+
+
+def _with_handler(app: Any, stopper: BaseCallbackHandler) -> Runnable[Any, Any]:
+    return RunnableBinding(bound=app, config={"callbacks": [stopper]})
+
+
+def _replaced(app: Any, field: str, value: Any) -> Any:
+    return None if value is None else app.model_copy(update={field: value})
+
+
+def _follows_search(call: Step) -> bool:
+    record = call.record
+    steps = tuple(record.steps or ())
+    return record.documents is not None or any(step.documents is not None for step in steps)

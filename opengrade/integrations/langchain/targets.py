@@ -4,7 +4,6 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, cast
 
 from langchain_core.runnables import Runnable, RunnableConfig
@@ -23,17 +22,15 @@ from opengrade.integrations.calling import (
 from opengrade.integrations.langchain import capture
 from opengrade.integrations.langchain.inputs import Inputs, to_messages
 from opengrade.integrations.langchain.isolation import Isolated, item_history
-from opengrade.integrations.langchain.outline import build_of, outline_of
 from opengrade.integrations.langchain.outputs import answer_in
-from opengrade.integrations.langchain.parts import core_of, is_a, is_async_only, parts_of
-from opengrade.integrations.langchain.stopping import (
-    AsyncStopWhereLearnt,
-    Lessons,
-    StopAtStep,
-    Stopper,
-    StopWhereLearnt,
+from opengrade.integrations.langchain.parts import (
+    core_of,
+    holds_model,
+    is_a,
+    is_async_only,
+    parts_of,
 )
-from opengrade.integrations.langchain.wording import wording_of
+from opengrade.integrations.langchain.stopping import stopper_for_step, with_stop
 from opengrade.integrations.target import Adapted, Target
 from opengrade.models.documents import to_document
 from opengrade.models.items import DatasetItemResponse
@@ -41,6 +38,7 @@ from opengrade.tracing.record import RunRecord, current_step
 
 
 def make_target(adapted: Adapted, *, retrieval_only: bool) -> Target | None:
+    """Work out how to run a LangChain app. None if the app is not a runnable."""
     if is_a(adapted.app, "StateGraph"):
         raise TypeError("This graph is not compiled yet. Pass graph.compile().")
     if is_a(adapted.app, "VectorStore"):
@@ -54,7 +52,7 @@ def make_target(adapted: Adapted, *, retrieval_only: bool) -> Target | None:
 
 
 @dataclass
-class _Run:
+class _Invocation:
     input: Any
     config: RunnableConfig
     result: Any = None
@@ -73,16 +71,20 @@ class _Runner:
         self._session_key = "session_id" if isolated.remembers else None
         if is_a(core_of(adapted.app), "Pregel"):
             self._session_key = "thread_id"
-        self._wording = cache(lambda: wording_of(adapted.app))
-        self._lessons: Lessons | None = None
         self.note: str | None = None
         if adapted.answer_step is not None:
             self._check_step(adapted.answer_step)
-        elif retrieval_only and (outline := outline_of(adapted.app)).open_ended:
-            self.note = full_run_note(self.name)
         elif retrieval_only:
-            self._lessons = Lessons(outline, full_run_note(self.name))
-            self._build = build_of(adapted.app)
+            self._stop_before_answer()
+
+    def _stop_before_answer(self) -> None:
+        """Run a copy that stops at its answer call. If that is not plain, note the full run."""
+        output = self._adapted.output
+        stopping = None if callable(output) else with_stop(self._app, output or "answer")
+        if stopping is not None:
+            self._app = stopping
+        elif holds_model(self._app):
+            self.note = full_run_note(self.name)
 
     def check(self, item: DatasetItemResponse) -> None:
         if not callable(self._adapted.input):
@@ -99,48 +101,36 @@ class _Runner:
         return run.output
 
     @contextmanager
-    def _running(self, item: DatasetItemResponse) -> Iterator[_Run]:
-        record = _record()
-        record.wording = self._wording
-        stopper = self._stopper(record)
-        run = _Run(self._inputs.build(item), self._config(item, stopper))
+    def _running(self, item: DatasetItemResponse) -> Iterator[_Invocation]:
+        """Prepare the item's input and config, and read the result once the block has set it."""
+        run = _Invocation(self._inputs.build(item), self._config(item))
         chat = read_chat(item) if self._remembers else None
         token = item_history.set(to_messages(chat.history) if chat else ())
-        succeeded = False
         try:
             with suppress(RetrievalDone):
                 yield run
                 run.output = self._ranking(run) if self._retrieval_only else self._answer(run)
-            succeeded = True
         finally:
             item_history.reset(token)
             if self._adapted.answer_step is not None:
-                mark_answer_step(record, self._adapted.answer_step)
-            if isinstance(stopper, StopWhereLearnt):
-                stopper.finish(record, succeeded=succeeded)
+                mark_answer_step(_record(), self._adapted.answer_step)
 
-    def _stopper(self, record: RunRecord) -> Stopper | None:
-        if (lessons := self._lessons) is not None:
-            if record.shared is not None:
-                lessons = record.shared.setdefault(self._build, lessons)
-            return (AsyncStopWhereLearnt if self.is_async else StopWhereLearnt)(lessons)
-        step = self._adapted.answer_step
-        return StopAtStep(step) if self._retrieval_only and step is not None else None
-
-    def _config(self, item: DatasetItemResponse, stopper: Stopper | None) -> RunnableConfig:
-        ours: RunnableConfig = {"callbacks": [stopper]} if stopper else {}
+    def _config(self, item: DatasetItemResponse) -> RunnableConfig:
+        ours: RunnableConfig = {}
+        if self._retrieval_only and self._adapted.answer_step is not None:
+            ours["callbacks"] = [stopper_for_step(self._adapted.answer_step)]
         if self._session_key is not None:
             ours["configurable"] = {self._session_key: str(uuid.uuid4())}
         given = cast(RunnableConfig, config_for(self._adapted, item))
         return merge_configs(ours, given) if given else ours
 
-    def _answer(self, run: _Run) -> Any:
+    def _answer(self, run: _Invocation) -> Any:
         if self._adapted.output is not None:
             return chosen_output(self._adapted, run.result)
         return answer_in(run.result, run.input, self.name, _record().steps or [])
 
-    def _ranking(self, run: _Run) -> Any:
-        """A run that went to its end: its answer tells the answer call from the others."""
+    def _ranking(self, run: _Invocation) -> Any:
+        """Read a retrieval-only run that went to its end. Its answer shows which call answered."""
         chosen = self._adapted.output is not None
         result = self._answer(run) if chosen else run.result
         _keep_listed(_record(), result, chosen=chosen)
@@ -170,7 +160,7 @@ def _record() -> RunRecord:
 
 
 def _keep_listed(record: RunRecord, result: Any, *, chosen: bool) -> None:
-    """A list of ids or texts is the documents if the user points to it or no other was seen."""
+    """Take a returned list as the documents, if the user points to it or no other was seen."""
     unseen = not any(step.documents is not None for step in record.steps or ())
     if record.documents is None and isinstance(result, list) and (chosen or unseen):
         with suppress(TypeError):

@@ -10,7 +10,7 @@ from langchain_core.retrievers import BaseRetriever
 
 from opengrade.integrations.bytecode import instructions, is_subscript, uses_of
 from opengrade.integrations.calling import history_key
-from opengrade.integrations.langchain.parts import is_own_function, parts_of
+from opengrade.integrations.langchain.parts import is_app_function, parts_of
 
 _SPEAKERS = ("role", "speaker", "sender", "who", "author")
 _COMPUTES = ("GET_ITER", "MAKE_FUNCTION", "LOAD_GLOBAL", "LOAD_DEREF")
@@ -19,7 +19,7 @@ _READS_VARIABLE = ("LOAD_FAST", "LOAD_DEREF", "LOAD_GLOBAL")
 
 def form_read(app: Any, key: str) -> str:
     """`dicts`, `pairs`, `roles` or `lines`; empty if nothing speaks against messages."""
-    codes = [part.__code__ for part in parts_of(app, (BaseRetriever,)) if is_own_function(part)]
+    codes = [part.__code__ for part in parts_of(app, (BaseRetriever,)) if is_app_function(part)]
     forms = [_form_of_member(*loop) for code in codes for loop in _loops_over(code, key)]
     forms += [form_of_last(code) for code in codes if key == "messages"]
     forms += [form for code in codes for form in _hints(code, key)]

@@ -15,7 +15,7 @@ from langchain_core.retrievers import BaseRetriever
 from opengrade.integrations.bytecode import literals_in, names_in
 from opengrade.integrations.langchain.parts import (
     attributes_named,
-    is_own_function,
+    is_app_function,
     parts_of,
     references,
 )
@@ -46,7 +46,7 @@ def _texts_of_function(function: Any) -> list[str]:
 
 
 def _texts_of(part: Any) -> list[str]:
-    if is_own_function(part):
+    if is_app_function(part):
         return _texts_of_function(part)
     if not isinstance(part, BasePromptTemplate):
         return []

@@ -6,8 +6,6 @@ import textwrap
 from operator import itemgetter
 from typing import Annotated, TypedDict
 
-from langchain.agents import AgentState, create_agent
-from langchain.agents.middleware import AgentMiddleware
 from langchain_apps import (
     PROMPT,
     FakeChat,
@@ -17,11 +15,15 @@ from langchain_apps import (
     join,
     vector_store,
 )
-from langchain_classic.chains import RetrievalQA, RetrievalQAWithSourcesChain
-from langchain_classic.chains.combine_documents import create_stuff_documents_chain
-from langchain_classic.retrievers import ContextualCompressionRetriever, MergerRetriever
-from langchain_classic.retrievers.document_compressors import (
-    DocumentCompressorPipeline,
+from langchain_compat import (
+    IS_1X,
+    Send,
+    StateGraph,
+    chains,
+    compressors,
+    create_agent,
+    create_stuff_documents_chain,
+    retrievers,
 )
 from langchain_core.documents import BaseDocumentCompressor, Document
 from langchain_core.language_models import LLM
@@ -41,9 +43,8 @@ from langchain_core.runnables import (
 from langchain_core.runnables.history import RunnableWithMessageHistory
 from langchain_core.tools import create_retriever_tool, tool
 from langchain_text_splitters import CharacterTextSplitter
-from langgraph.graph import END, START, MessagesState, StateGraph
+from langgraph.graph import END, START, MessagesState
 from langgraph.prebuilt import ToolNode, tools_condition
-from langgraph.types import Send
 from pydantic import BaseModel, Field
 from zoo_common import (
     CORPUS,
@@ -82,6 +83,11 @@ BOTH = [Case(Q_REFUND, REFUND), Case(Q_SHIP, SHIP)]
 def app(builder):
     APPS[builder.__name__] = builder
     return builder
+
+
+def app_of_1x(builder):
+    """An app that can't be written on LangChain 0.3.0 and the LangGraph of its time."""
+    return app(builder) if IS_1X else builder
 
 
 def rag(context, answer=ANSWER):
@@ -188,8 +194,8 @@ def cited_answer_as_json():
 @app
 def split_into_sentences():
     sentences = CharacterTextSplitter(". ", keep_separator="end", chunk_size=50, chunk_overlap=0)
-    compressor = DocumentCompressorPipeline(transformers=[sentences])
-    retriever = ContextualCompressionRetriever(
+    compressor = compressors.DocumentCompressorPipeline(transformers=[sentences])
+    retriever = retrievers.ContextualCompressionRetriever(
         base_retriever=KeywordRetriever(k=2), base_compressor=compressor
     )
     ids = ["refund-window", "refund-window", "refund-method", "refund-method"]
@@ -205,17 +211,18 @@ def reranker_that_copies():
                 for n, d in enumerate(documents[:0:-1], 1)
             ]
 
-    retriever = ContextualCompressionRetriever(
+    retriever = retrievers.ContextualCompressionRetriever(
         base_retriever=KeywordRetriever(), base_compressor=Reranker()
     )
     return App(
-        RetrievalQA.from_chain_type(FakeChat(), retriever=retriever), [Case(Q_SHIP, SHIP[:0:-1])]
+        chains.RetrievalQA.from_chain_type(FakeChat(), retriever=retriever),
+        [Case(Q_SHIP, SHIP[:0:-1])],
     )
 
 
 @app
 def merged_then_reordered():
-    merged = MergerRetriever(
+    merged = retrievers.MergerRetriever(
         retrievers=[KeywordRetriever(k=2), KeywordRetriever(fixed_query="support")]
     )
     context = merged | (lambda documents: join([*documents[::2], *documents[1::2]]))
@@ -231,7 +238,7 @@ def with_sources_and_a_completion_model():
             return reply(prompt) + "\nSOURCES: a"
 
     retriever = vector_store().as_retriever(search_kwargs={"k": 3})
-    qa = RetrievalQAWithSourcesChain.from_chain_type(Completer(), retriever=retriever)
+    qa = chains.RetrievalQAWithSourcesChain.from_chain_type(Completer(), retriever=retriever)
     return App(qa, [Case(Q_SHIP, SHIP, answer=answer_for(SHIP) + "\n")])
 
 
@@ -316,7 +323,7 @@ def agentic_rag_graph():
 
 @app
 def agent_over_a_qa_tool():
-    qa = RetrievalQA.from_chain_type(FakeChat(), retriever=KeywordRetriever(k=2))
+    qa = chains.RetrievalQA.from_chain_type(FakeChat(), retriever=KeywordRetriever(k=2))
 
     @tool
     def kb(query: str):
@@ -327,8 +334,11 @@ def agent_over_a_qa_tool():
     return App(create_agent(FakeChat(), [kb]), [case])
 
 
-@app
+@app_of_1x
 def agent_with_documents_in_its_state():
+    from langchain.agents import AgentState
+    from langchain.agents.middleware import AgentMiddleware
+
     class State(AgentState):
         context: list[Document]
 
@@ -339,8 +349,8 @@ def agent_with_documents_in_its_state():
 
         async def abefore_model(self, state, runtime):
             last = state["messages"][-1]
-            found = await store.asimilarity_search(last.text, k=3)
-            content = f"{last.text}\n\n{join(found)}"
+            found = await store.asimilarity_search(last.content, k=3)
+            content = f"{last.content}\n\n{join(found)}"
             return {"messages": [last.model_copy(update={"content": content})], "context": found}
 
     agent = create_agent(FakeChat(), [], middleware=[Retrieve()])

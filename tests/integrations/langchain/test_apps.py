@@ -42,7 +42,7 @@ def test_an_app_gives_its_answer_documents_and_query(og, name, concurrency):
 
 @pytest.mark.parametrize("concurrency", [1, 8])
 @pytest.mark.parametrize("name", APPS)
-def test_retrieval_alone_gives_the_same_documents_and_pays_once_or_says_so(og, name, concurrency):
+def test_retrieval_alone_gives_the_same_documents_and_is_free_or_says_so(og, name, concurrency):
     app = APPS[name]()
     cases, rows = dataset_of(app, concurrency)
     LOG.clear()
@@ -50,5 +50,6 @@ def test_retrieval_alone_gives_the_same_documents_and_pays_once_or_says_so(og, n
         dataset=rows, retriever=app.target, max_concurrency=concurrency, git=False
     )
     assert_retrieval(name, result, cases)
-    if "ran in full" not in " ".join(result.summary().split()):
-        assert len(LOG.answer_prompts) <= (2 if name == "routed_by_topic" else 1)
+    if "runs in full" not in " ".join(result.summary().split()):
+        # That app's final model is its translator.
+        assert len(LOG.answer_prompts) == (len(cases) if name == "answer_then_translate" else 0)

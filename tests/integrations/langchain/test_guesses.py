@@ -4,9 +4,12 @@ from typing import Annotated, TypedDict
 
 import pytest
 from langchain_apps import KeywordRetriever, join
+from langchain_compat import (
+    StateGraph,
+)
 from langchain_core.language_models import FakeListChatModel
 from langchain_core.messages import AIMessage
-from langgraph.graph import START, StateGraph, add_messages
+from langgraph.graph import START, add_messages
 from zoo_common import Q_REFUND, Q_SHIP
 
 from opengrade import adapt

@@ -1,6 +1,5 @@
 """Refusals, hits that are no Documents, untyped histories, and the cost of retrieval-only runs."""
 
-import time
 import unicodedata
 from dataclasses import dataclass
 from functools import partial
@@ -8,14 +7,12 @@ from operator import itemgetter
 from typing import TypedDict
 
 import pytest
-from langchain.agents import create_agent
 from langchain_apps import PROMPT, FakeChat, KeywordRetriever, join
+from langchain_compat import StateGraph, create_agent, needs_1x
 from langchain_core.documents import Document
 from langchain_core.runnables import RunnableLambda, RunnablePassthrough
 from langchain_core.tools import tool
-from langgraph.cache.memory import InMemoryCache
-from langgraph.graph import START, StateGraph
-from langgraph.types import CachePolicy
+from langgraph.graph import START
 from zoo_common import CORPUS, HISTORY, LOG, Q_REFUND, Q_SHIP, REFUND, SHIP, answer_for, follow_up
 
 from tests.integrations.langchain.tutorial_apps import (
@@ -128,7 +125,7 @@ def test_hits_may_be_of_the_apps_own_class(run):
         text: str
 
     search = RunnableLambda(lambda _: [Hit(hit["id"], hit["text"]) for hit in HITS])
-    assert ids(run(rag(search | (lambda hits: hits[2].text)))) == REFUND[2:]
+    assert ids(run(rag(search | (lambda hits: hits[2].content)))) == REFUND[2:]
 
 
 @pytest.mark.parametrize("hits", [HITS, [Document(hit["text"], id=hit["id"]) for hit in HITS]])
@@ -165,7 +162,11 @@ def test_the_question_is_never_put_in_a_key_that_takes_a_dict(run):
         run(graph_of(State, retrieve))
 
 
+@needs_1x
 def test_a_graphs_node_cache_is_neither_read_nor_written(og):
+    from langgraph.cache.memory import InMemoryCache
+    from langgraph.types import CachePolicy
+
     builder = StateGraph(Rag).add_node(retrieve, cache_policy=CachePolicy()).add_node(generate)
     builder.add_edge(START, "retrieve").add_edge("retrieve", "generate")
     LOG.clear()
@@ -205,35 +206,3 @@ def test_an_untyped_history_comes_in_the_form_that_the_code_reads(run, read):
 )
 def test_a_chain_may_read_the_question_off_the_last_turn(run, last):
     assert ids(run(last | SEARCH, {"history": HISTORY, "question": Q_SHIP})) == SHIP
-
-
-@pytest.mark.parametrize("concurrency", [1, 4])
-def test_retrieval_latency_leaves_out_the_answer_and_the_wait_for_it(og, concurrency):
-    chain = rag(SEARCH | join, ask(lambda prompt: time.sleep(1) or "Done.", "{context}"))
-    dataset = rows(*[Q_REFUND] * 4)
-    result = og.evaluate_retrieval(dataset=dataset, retriever=chain, max_concurrency=concurrency)
-    assert all(0 < item.context["latency_ms"] < 900 for item in result.items)
-
-
-def test_chains_that_a_sweep_builds_for_each_item_learn_together(og):
-    LOG.clear()
-    result = og.sweep(
-        dataset=rows(Q_REFUND, Q_SHIP, Q_REFUND),
-        retriever=lambda item, params: rag(KeywordRetriever(k=params["depth"]) | join),
-        grid={"depth": [1, 3]},
-    )
-    assert len(LOG.answer_prompts) == 2
-    assert "ran in full" not in result.summary()
-
-
-def test_a_sweep_says_that_its_graphs_ran_in_full(og):
-    graph = graph_of(Rag, retrieve, generate)
-    result = og.sweep(dataset=rows(Q_REFUND), retriever=lambda item, params: graph, grid={"a": [1]})
-    assert "ran in full" in " ".join(result.summary().split())
-
-
-def test_a_chain_with_nowhere_to_stop_says_that_it_ran_in_full(og):
-    chain = rag(SEARCH | join) | {"answer": RunnablePassthrough(), "related": SEARCH}
-    result = og.evaluate_retrieval(dataset=rows(Q_REFUND, Q_SHIP), retriever=chain)
-    assert [ids(item) for item in result.items] == [REFUND, SHIP]
-    assert "ran in full" in " ".join(result.summary().split())

@@ -2,38 +2,37 @@ import asyncio
 import json
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from operator import itemgetter
 from typing import TypedDict
 
 import langchain_apps
 import pytest
-from langchain.agents import create_agent
-from langchain.agents.middleware import wrap_model_call
 from langchain_apps import PROMPT, FakeChat, KeywordRetriever, join
-from langchain_classic.chains import ConversationalRetrievalChain, ConversationChain
-from langchain_classic.memory import ConversationBufferMemory, ConversationBufferWindowMemory
+from langchain_compat import (
+    IS_1X,
+    StateGraph,
+    chains,
+    create_agent,
+    create_stuff_documents_chain,
+    memories,
+    needs_1x,
+)
 from langchain_core.documents import Document
 from langchain_core.output_parsers import StrOutputParser
 from langchain_core.prompts import ChatPromptTemplate, PromptTemplate
 from langchain_core.retrievers import BaseRetriever
-from langchain_core.runnables import RunnableBranch, RunnableLambda, RunnablePassthrough
+from langchain_core.runnables import RunnableLambda, RunnablePassthrough
 from langchain_core.tools import tool
-from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.config import get_store
-from langgraph.graph import MessagesState, StateGraph
-from langgraph.store.memory import InMemoryStore
-from langgraph.types import interrupt
+from langgraph.checkpoint.memory import MemorySaver
+from langgraph.graph import MessagesState
 from zoo_common import BATTERY, LOG, Q_REFUND, Q_SHIP, REFUND, SHIP, answer_for, follow_up
 
 from opengrade import adapt, chat_input, set_retrieval_documents
 from tests.integrations.langchain.cookbook_apps import rag
 from tests.integrations.langchain.tutorial_apps import (
-    ANSWER,
     Rag,
     Scripted,
-    ask,
     generate,
     graph_of,
     retrieve,
@@ -116,11 +115,14 @@ def test_a_result_with_no_clear_answer_is_an_error_that_shows_the_remedy(run):
     assert "output='the key of the answer'" in item.error
 
 
+@needs_1x
 def test_a_graph_that_pauses_has_no_answer(run):
+    from langgraph.types import interrupt
+
     def approve(state):
         return {"generation": interrupt("May I?")}
 
-    [item] = run(graph_of(Rag, retrieve, approve, checkpointer=InMemorySaver()))
+    [item] = run(graph_of(Rag, retrieve, approve, checkpointer=MemorySaver()))
     assert "paused" in item.error
 
 
@@ -150,9 +152,9 @@ def test_a_history_arrives_in_the_form_that_the_app_reads(run, app, expected):
 
 
 def test_a_legacy_memory_is_neither_read_nor_written(run):
-    memory = ConversationBufferMemory(memory_key="chat_history", return_messages=True)
+    memory = memories.ConversationBufferMemory(memory_key="chat_history", return_messages=True)
     memory.save_context({"in": "A secret"}, {"out": "Noted"})
-    qa = ConversationalRetrievalChain.from_llm(FakeChat(), KeywordRetriever(), memory=memory)
+    qa = chains.ConversationalRetrievalChain.from_llm(FakeChat(), KeywordRetriever(), memory=memory)
     first, second = run(qa | itemgetter("answer"), CHAT, Q_REFUND)
     assert (ids(first), ids(second)) == (BATTERY, REFUND)
     assert "secret" not in "".join(LOG.helper_prompts)
@@ -164,17 +166,24 @@ def test_a_window_memory_keeps_its_window(run):
         "question": "Now?",
         "history": CHAT["history"] + [{"role": "user", "content": "Hm"}] * 2,
     }
-    [item] = run(ConversationChain(llm=ECHO, memory=ConversationBufferWindowMemory(k=1)), chat)
+    [item] = run(
+        chains.ConversationChain(llm=ECHO, memory=memories.ConversationBufferWindowMemory(k=1)),
+        chat,
+    )
     assert "Human: Hm" in item.output
     assert "laptop" not in item.output
 
 
+@needs_1x
 def test_a_graphs_checkpointer_and_store_are_left_as_they_were(run):
-    saver, store = InMemorySaver(), InMemoryStore()
+    from langgraph.config import get_store
+    from langgraph.store.memory import InMemoryStore
+
+    saver, store = MemorySaver(), InMemoryStore()
     store.put(("notes",), "old", {"text": "old"})
 
     def remember(state):
-        get_store().put(("notes",), state["messages"][-1].text, {"text": "new"})
+        get_store().put(("notes",), state["messages"][-1].content, {"text": "new"})
         keys = [note.key for note in get_store().search(("notes",))]
         return {"messages": [("ai", f"{len(state['messages'])} {keys}")]}
 
@@ -205,88 +214,21 @@ def async_agents():
         """Search."""
         return join(KeywordRetriever().invoke(query))
 
-    @wrap_model_call
-    async def passing(request, handler):
-        return await handler(request)
-
     yield create_agent(FakeChat(), [kb])
-    yield create_agent(FakeChat(), [blocking_kb], middleware=[passing])
+    if IS_1X:
+        from langchain.agents.middleware import wrap_model_call
+
+        @wrap_model_call
+        async def passing(request, handler):
+            return await handler(request)
+
+        yield create_agent(FakeChat(), [blocking_kb], middleware=[passing])
 
 
 @pytest.mark.parametrize("app", [rag(AsyncRetriever() | join), *async_agents()])
 def test_an_app_that_is_only_async_is_awaited(run, app):
     for item in run(app, *[Q_REFUND] * 4, max_concurrency=4):
         assert (item.error, ids(item), item.output) == (None, REFUND, answer_for(REFUND))
-
-
-@pytest.mark.parametrize("retriever", [KeywordRetriever(), AsyncRetriever()])
-def test_each_path_is_paid_for_once_while_the_other_runs_wait(retrieval, retriever):
-    def slow(template):
-        return ask(lambda prompt: time.sleep(0.05) or "Done, I think.", template)
-
-    branch = RunnableBranch(
-        (lambda question: "refund" in question, rag(retriever | join, slow("One {context}"))),
-        rag(retriever | (lambda found: join(found[:1])), slow("Two {context}")),
-    )
-    result = retrieval(branch, *[Q_REFUND, Q_SHIP] * 8, max_concurrency=8)
-    assert [ids(item) for item in result.items] == [REFUND, SHIP[:1]] * 8
-    assert len(LOG.helper_prompts) == 2
-    assert result.errors == []
-
-
-def test_a_failed_run_teaches_nothing_and_holds_up_no_other(retrieval):
-    def fragile(prompt):
-        return str(1 / ("Express" not in prompt))
-
-    chain = rag(KeywordRetriever() | join, ask(fragile, "{context}"))
-    result = retrieval(chain, Q_SHIP, Q_REFUND, Q_SHIP)
-    assert [item.error is None for item in result.items] == [False, True, True]
-
-
-def test_a_stuck_answer_does_not_time_out_the_runs_that_wait_for_it(retrieval):
-    delays = iter([3])
-    stuck = ask(lambda prompt: time.sleep(next(delays, 0)) or "Done.", "{context}")
-    chain = rag(KeywordRetriever() | join, stuck)
-    result = retrieval(chain, *[Q_REFUND] * 4, max_concurrency=4, item_timeout=1.5)
-    assert len(result.errors) == 1
-
-
-def looping(question):
-    for k in (1, 3):
-        context = join(KeywordRetriever(k=k).invoke(question))
-        answer = ANSWER.invoke({"context": context, "question": question})
-        if "refund" in answer:
-            break
-    return answer
-
-
-def test_a_function_that_may_answer_again_is_never_cut_short(retrieval):
-    result = retrieval(RunnableLambda(looping), Q_REFUND, Q_SHIP)
-    assert [ids(item) for item in result.items] == [REFUND[:1], SHIP]
-    assert "ran in full" in " ".join(result.summary().split())
-
-
-def test_a_function_that_only_searches_and_answers_is_paid_for_once(retrieval):
-    retriever = KeywordRetriever()
-
-    def straight(question):
-        documents = retriever.invoke(question)
-        if not documents:
-            return "I don't know."
-        return ANSWER.invoke({"context": join(documents[:2]), "question": question})
-
-    result = retrieval(RunnableLambda(straight), Q_REFUND, Q_SHIP, Q_SHIP)
-    assert [ids(item) for item in result.items] == [REFUND[:2], SHIP[:2], SHIP[:2]]
-    assert len(LOG.answer_prompts) == 1
-
-
-def test_a_named_answer_step_is_never_paid_for(retrieval):
-    app = langchain_apps.graph_corrective()
-    result = retrieval(adapt(app.target, answer_step="answer_node"), app.cases[0].input)
-    assert (ids(result.items[0]), LOG.answer_prompts) == (REFUND, [])
-    assert "ran in full" not in result.summary()
-    with pytest.raises(TypeError, match=r"no step named 'answer' .*answer_node"):
-        retrieval(adapt(app.target, answer_step="answer"), Q_REFUND)
 
 
 def test_a_chain_that_returns_ids_is_a_retriever(retrieval):
@@ -396,8 +338,6 @@ def test_a_graph_node_that_drops_the_gold_is_named(og):
 
 def test_a_history_aware_chain_records_its_rewrites_on_cast(og, public_data):
     bm25s, stemming = pytest.importorskip("bm25s"), pytest.importorskip("Stemmer")
-    from langchain_classic.chains import create_history_aware_retriever, create_retrieval_chain
-    from langchain_classic.chains.combine_documents import create_stuff_documents_chain
 
     folder = public_data / "cast2021"
     corpus, queries = (
@@ -431,8 +371,8 @@ def test_a_history_aware_chain_records_its_rewrites_on_cast(og, public_data):
 
     rewrite = langchain_apps.chat_prompt("Rewrite", "chat_history", "input")
     answer = langchain_apps.chat_prompt("{context}", "chat_history", "input")
-    chain = create_retrieval_chain(
-        create_history_aware_retriever(Scripted(script=rewrites.get), BM25(), rewrite),
+    chain = chains.create_retrieval_chain(
+        chains.create_history_aware_retriever(Scripted(script=rewrites.get), BM25(), rewrite),
         create_stuff_documents_chain(FakeChat(), answer),
     )
     raw = adapt(BM25(), input=lambda item: chat_input(item).question)

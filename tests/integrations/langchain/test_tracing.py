@@ -9,10 +9,12 @@ from uuid import uuid4
 import langchain_apps
 import pytest
 from langchain_apps import PROMPT, FakeChat, KeywordRetriever, join
+from langchain_compat import (
+    needs_1x,
+)
 from langchain_core.language_models import FakeStreamingListLLM
 from langchain_core.runnables import RunnableLambda
-from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.types import interrupt
+from langgraph.checkpoint.memory import MemorySaver
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
@@ -183,11 +185,14 @@ def test_a_metrics_own_chain_is_not_traced_or_counted(og, instrumented):
     assert len(traces(og)) == 1
 
 
+@needs_1x
 def test_an_error_reaches_the_app_and_the_span_but_an_interrupt_is_none(og):
+    from langgraph.types import interrupt
+
     def approve(state):
         interrupt("May I?")
 
-    graph = graph_of(Rag, retrieve, approve, checkpointer=InMemorySaver())
+    graph = graph_of(Rag, retrieve, approve, checkpointer=MemorySaver())
     graph.invoke({"question": Q_REFUND}, traced() | {"configurable": {"thread_id": "1"}})
     with pytest.raises(ZeroDivisionError):
         RunnableLambda(lambda x: 1 / x).invoke(0, traced())

@@ -8,12 +8,16 @@ from dataclasses import dataclass, field
 from operator import itemgetter
 from typing import Annotated, TypedDict
 
-from langchain.agents import create_agent
-from langchain.agents.middleware import dynamic_prompt
 from langchain_apps import PROMPT, FakeChat, KeywordRetriever, chat_prompt, join, vector_store
-from langchain_classic.agents import AgentExecutor, create_tool_calling_agent
-from langchain_classic.chains import ConversationalRetrievalChain, RetrievalQA
-from langchain_classic.memory import ConversationBufferMemory
+from langchain_compat import (
+    IS_1X,
+    Send,
+    StateGraph,
+    agents,
+    chains,
+    create_agent,
+    memories,
+)
 from langchain_core.documents import Document
 from langchain_core.messages import AIMessage, SystemMessage
 from langchain_core.output_parsers import StrOutputParser
@@ -26,11 +30,9 @@ from langchain_core.runnables import (
     chain,
 )
 from langchain_core.tools import create_retriever_tool, tool
-from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.func import entrypoint, task
-from langgraph.graph import END, START, MessagesState, StateGraph
+from langgraph.checkpoint.memory import MemorySaver
+from langgraph.graph import END, START, MessagesState
 from langgraph.prebuilt import ToolNode, tools_condition
-from langgraph.types import Command, Send
 from pydantic import BaseModel
 from zoo_common import (
     BATTERY,
@@ -57,6 +59,11 @@ UNSEEN = "none"
 def app(builder):
     APPS[builder.__name__] = builder
     return builder
+
+
+def app_of_1x(builder):
+    """An app that can't be written on LangChain 0.3.0 and the LangGraph of its time."""
+    return app(builder) if IS_1X else builder
 
 
 class Scripted(FakeChat):
@@ -206,7 +213,7 @@ def decomposition():
 
 def legacy_qa(chain_type, **prompts):
     llm = Scripted(script=so_far)
-    qa = RetrievalQA.from_chain_type(llm, chain_type, prompts, retriever=KeywordRetriever())
+    qa = chains.RetrievalQA.from_chain_type(llm, chain_type, prompts, retriever=KeywordRetriever())
     return App(qa, [Case(Q_REFUND, REFUND), Case(Q_SHIP, SHIP)])
 
 
@@ -222,14 +229,14 @@ def map_reduce_chain():
             return len(text.split())
 
     llm = Counted(script=so_far)
-    qa = RetrievalQA.from_chain_type(llm, "map_reduce", retriever=KeywordRetriever())
+    qa = chains.RetrievalQA.from_chain_type(llm, "map_reduce", retriever=KeywordRetriever())
     return App(qa, [Case(Q_REFUND, REFUND), Case(Q_SHIP, SHIP)])
 
 
 @app
 def conversation_with_memory():
-    memory = ConversationBufferMemory(memory_key="chat_history", return_messages=True)
-    qa = ConversationalRetrievalChain.from_llm(FakeChat(), KeywordRetriever(), memory=memory)
+    memory = memories.ConversationBufferMemory(memory_key="chat_history", return_messages=True)
+    qa = chains.ConversationalRetrievalChain.from_llm(FakeChat(), KeywordRetriever(), memory=memory)
     return App(qa, [follow_up(), Case(Q_REFUND, REFUND)])
 
 
@@ -239,8 +246,8 @@ def agent_executor():
     prompt = ChatPromptTemplate(
         [("placeholder", "{chat_history}"), "{input}", ("placeholder", "{agent_scratchpad}")]
     )
-    executor = AgentExecutor(
-        agent=create_tool_calling_agent(FakeChat(), tools, prompt), tools=tools
+    executor = agents.AgentExecutor(
+        agent=agents.create_tool_calling_agent(FakeChat(), tools, prompt), tools=tools
     )
     two_hops = Case(Q_BOTH, REFUND[:2] + SHIP[:2], searches=SUB_QUESTIONS)
     return App(executor, [two_hops, follow_up(doc_ids=BATTERY[:2])])
@@ -322,16 +329,18 @@ def tool_calling_graph_with_memory():
     builder.add_node("tools", ToolNode([search])).add_edge(START, "query_or_respond")
     builder.add_conditional_edges("query_or_respond", tools_condition).add_edge("tools", "respond")
     cases = [follow_up(doc_ids=BATTERY[:2]), Case(Q_REFUND, REFUND[:2], searches=["refund window"])]
-    return App(builder.compile(InMemorySaver()), cases)
+    return App(builder.compile(MemorySaver()), cases)
 
 
-@app
+@app_of_1x
 def agent_with_retrieving_middleware():
+    from langchain.agents.middleware import dynamic_prompt
+
     retriever = KeywordRetriever()
 
     @dynamic_prompt
     def with_context(request):
-        return "Use this:\n" + join(retriever.invoke(request.state["messages"][-1].text))
+        return "Use this:\n" + join(retriever.invoke(request.state["messages"][-1].content))
 
     agent = create_agent(FakeChat(), [], middleware=[with_context])
     return App(agent, [Case(Q_REFUND, REFUND), Case(Q_SHIP, SHIP)])
@@ -359,8 +368,10 @@ def map_reduce_graph():
     return App(builder.add_edge("note", "combine").compile(), [Case(Q_REFUND, REFUND)])
 
 
-@app
+@app_of_1x
 def async_graph_with_pydantic_state():
+    from langgraph.types import Command
+
     class State(BaseModel):
         user_query: str
         hits: list = []
@@ -381,13 +392,15 @@ def async_graph_with_pydantic_state():
     return App(graph, [Case(Q_SHIP, SHIP[:2], search_query=UNSEEN)])
 
 
-@app
+@app_of_1x
 def functional_api():
+    from langgraph.func import entrypoint, task
+
     @task
     def find(question):
         return KeywordRetriever().invoke(question)
 
-    @entrypoint(checkpointer=InMemorySaver())
+    @entrypoint(checkpointer=MemorySaver())
     def answer(inputs: dict):
         context = join(find(inputs["question"]).result()[1:])
         return ANSWER.invoke({"context": context, "question": inputs["question"]})
