@@ -51,9 +51,10 @@ class Observation:
 def observe(record: RunRecord) -> Observation:
     """Read a finished run, live or made from stored spans."""
     steps = record.steps or []
-    if len(steps) == 1 and _is_bare(steps[0]):
+    if not steps or (len(steps) == 1 and _is_bare(steps[0])):
+        output = _output(steps) if steps else None
         source: Source | None = None if record.documents is None else "explicit"
-        return Observation(record.documents, source, record.search_query, _output(steps))
+        return Observation(record.documents, source, record.search_query, output)
     answer_step = (steps[0].attributes or {}).get(ANSWER_STEP)
     declared = Declared(record.documents, record.search_query, record.output, answer_step)
     return observe_steps(list(steps), declared)

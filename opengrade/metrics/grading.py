@@ -39,12 +39,20 @@ def grade(scorer: Scorer, case: Case) -> dict[str, Score]:
 
     Only `instant` scorers may be graded on a thread where tracing is not suppressed.
     """
+    if case.unknown_documents and scorer.reads_documents and not scorer.lacks(case.item):
+        # A user's function may never look at the documents, so it gets its chance.
+        scores = {} if scorer.needs_documents else _grade(scorer, case)
+        if any(score.value is not None for score in scores.values()):
+            return scores
+        return {scorer.spec.name: Score(None, ERROR, case.unknown_documents)}
+    return _grade(scorer, case)
+
+
+def _grade(scorer: Scorer, case: Case) -> dict[str, Score]:
     spec = scorer.spec
     try:
         if column := scorer.lacks(case.item):
             return {spec.name: _lacking(column)}
-        if case.unknown_documents and scorer.needs_documents:
-            return {spec.name: Score(None, ERROR, case.unknown_documents)}
         result = scorer.score(case)
         if type(result) in _NUMBERS:
             return {spec.name: _label_number(result, spec)}

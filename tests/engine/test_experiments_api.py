@@ -95,7 +95,7 @@ def test_the_manual_loop_finishes_on_a_clean_exit(og):
         assert [each.output for each in exp.runs()] == ["answer 0", "answer 1"]
         with pytest.raises(RuntimeError, match="has ended"):
             run.log("late")
-    assert exp.result.metrics == {"exact_match": 2 / 3, "hit@1": 1 / 3, "latency": 1 / 3}
+    assert exp.result.metrics == {"exact_match": 2 / 3, "hit@1": 1 / 2, "latency": 1 / 3}
     assert exp.result.experiment_metrics["opengrade.error_rate"] == 1 / 3
     assert exp.finish() is exp.result
     assert exp.result.items[0] is run

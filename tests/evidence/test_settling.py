@@ -215,3 +215,15 @@ def test_scoring_again_gives_the_same_errors_and_scores(og):
     result = og.evaluate(dataset=ROWS, task=lambda item: graded(item, PAGES), metrics=[])
     og.evaluate_experiment(result.experiment.id, ["hit@3"], verbose=0)
     assert all("answer_step=" in r.metric_errors["hit@3"] for r in og.get_experiment(result).items)
+
+
+def test_a_users_metric_is_an_error_on_unknown_documents_only_if_it_needs_them(og):
+    def count(sample):
+        return len(sample.documents)
+
+    def length(sample):
+        return len(sample.output)
+
+    result = og.evaluate(dataset=ROWS, task=lambda i: graded(i, PAGES), metrics=[count, length])
+    assert all("answer_step=" in run.metric_errors["count"] for run in result.items)
+    assert all(run.scores["length"] for run in result.items)

@@ -108,7 +108,7 @@ def test_a_structure_matches_itself(og, output, expected):
     assert [score.value for score in results.values()] == [1, 1, 1]
 
 
-def test_a_run_that_did_not_search_before_one_that_did_has_an_empty_context(og):
+def test_a_run_that_did_not_search_before_one_that_did_has_an_unknown_context(og):
     class Count(BaseMetric):
         def score(self, context):
             return ScoreResult(self.name, len(context))
@@ -121,7 +121,7 @@ def test_a_run_that_did_not_search_before_one_that_did_has_an_empty_context(og):
             set_retrieval_documents(with_ids("a", "b"))
         return {"answer": "x"}
 
-    assert both_ways(og, numbered(2), task, [Count(), count]) == [[0, 0], [2, 2]]
+    assert both_ways(og, numbered(2), task, [Count(), count]) == [[None, None], [2, 2]]
 
 
 def test_the_output_of_a_retrieval_run_is_its_documents_under_their_settled_ids(og):
