@@ -25,6 +25,7 @@ from opengrade.models.scores import ERROR, MetricSpec, Score
 from opengrade.models.traces import Span
 from opengrade.results.links import Links
 from opengrade.results.views import DOC_ID_ERROR, case_of, fill_view, is_retrieval_only
+from opengrade.scoring.bound import await_bound_traces, read_bound_traces
 from opengrade.scoring.coordinator import Scores, Scoring
 from opengrade.scoring.notes import retrieval_notes
 from opengrade.scoring.settling import Settling, saw_retrieval, were_prompts_seen
@@ -153,6 +154,7 @@ class Ledger:
             run = Run(item_id, error=NEVER_RAN, ran=False)
             self.accept(LiveRun(self.experiment.id, self.items[item_id], run))
         self.scoring.drain()
+        self._take_in_bound_traces()
         self._settle_documents()
         for live in self.runs.values():
             if live.pending_scorers:
@@ -168,6 +170,27 @@ class Ledger:
         for live in self.runs.values() if self._added_later else ():
             if unscored := specs.keys() - live.run.scores.keys():
                 self._deliver(live, None, dict.fromkeys(unscored, _NOT_RESCORED))
+
+    def _take_in_bound_traces(self) -> None:
+        """Give runs the steps of the traces that were bound to them, and score those again."""
+        store, id_ = self._runtime.store, self.experiment.id
+        runs = [live.run for live in self.runs.values() if live.has_content]
+        lacks_documents = self.experiment.retrieval_seen is False and any(
+            map(gold_grades, self.items.values())
+        )
+        if not await_bound_traces(store, id_, runs, lacks_documents=lacks_documents):
+            return
+        self.writer.flush()
+        for run, final_step in read_bound_traces(store, id_, runs):
+            live = self.runs[run.item_id, run.repeat]
+            with self._lock:
+                live.run, live.final_step = run, final_step
+                self._learn_from(run)
+                self._settling.watch(run)
+                run.sightings = find_sightings(live.item, run.stages, final_step, self.ids)
+                self._score_now(live, self.scoring.instant)
+                self._score_again(live)
+                self.writer.add(live)
 
     def _settle_documents(self) -> None:
         """Give each run the documents that the other runs show, and score it again."""

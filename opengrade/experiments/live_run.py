@@ -15,7 +15,7 @@ from opengrade.models.items import DatasetItemResponse, private_copy
 from opengrade.models.plain import plain
 from opengrade.models.runs import ItemRun, Run
 from opengrade.models.secrets import describe_error
-from opengrade.models.traces import DATASET_ITEM_ID, EXPERIMENT_ID, REPEAT, Span
+from opengrade.models.traces import DATASET_ITEM_ID, EXPERIMENT_ID, REPEAT, RUN_SPAN_PREFIX, Span
 from opengrade.results.views import DOC_ID_ERROR
 from opengrade.tracing.record import UNSET, RunRecord, Step, current_step, suppressed
 
@@ -83,7 +83,7 @@ class LiveRun:
         """Open its trace, and return the first step."""
         record = RunRecord()
         record.time_limit, record.clock_start = options.item_timeout, time.perf_counter()
-        self._root = root = Step(record, None, "CHAIN", f"opengrade.eval {options.name}")
+        self._root = root = Step(record, None, "CHAIN", f"{RUN_SPAN_PREFIX}{options.name}")
         root.input = self.item.input
         root.attributes = {EXPERIMENT_ID: self.experiment_id, DATASET_ITEM_ID: self.item.id}
         if self.run.repeat:

@@ -1,0 +1,140 @@
+"""Giving runs the steps of the traces that `bind_evaluation` linked to them."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from opengrade.evidence.observe import Observation, observe
+from opengrade.models.attributes import DATASET_ITEM_ID, REPEAT
+from opengrade.models.documents import Document
+from opengrade.models.runs import Run
+from opengrade.models.traces import RUN_SPAN_PREFIX, Span
+from opengrade.store.protocol import Store
+from opengrade.tracing.reading import parents_first, record_of
+from opengrade.tracing.tracer import flush_stores
+
+BOUND_SPANS = "bound_spans"
+"""The key in a run's context that counts the spans which it took from bound traces."""
+
+_ARRIVAL_SECONDS = 1.0
+_CAPTURED = ("prompt_tokens", "completion_tokens", "total_tokens", "cost_usd")
+
+RunKey = tuple[str, int]
+
+
+def await_bound_traces(
+    store: Store, experiment_id: str, runs: Sequence[Run], *, lacks_documents: bool
+) -> bool:
+    """Give another process a moment to write its last spans. False if no trace is to be expected.
+
+    One is expected if any has come already, or if the runs lack documents that the gold calls for.
+    """
+    is_expected = lacks_documents or bool(_bound_trace_ids(store, experiment_id, runs))
+    if is_expected:
+        time.sleep(_ARRIVAL_SECONDS)
+    return is_expected
+
+
+def read_bound_traces(
+    store: Store, experiment_id: str, runs: Sequence[Run]
+) -> Iterator[tuple[Run, str | None]]:
+    """A changed copy of each run whose bound traces have spans that it has not yet taken.
+
+    Each comes with the name of the step that produced its documents. The runs' own spans must be
+    in the store.
+    """
+    bound = _bound_trace_ids(store, experiment_id, runs)
+    for run in runs if bound else ():
+        if trace_ids := bound.get((run.item_id, run.repeat)):
+            traces = store.get_traces([run.trace_id or "", *trace_ids])
+            own = [span for trace in traces if trace.id == run.trace_id for span in trace.spans]
+            others = [trace.spans for trace in traces if trace.id != run.trace_id]
+            spans = [s for trace in _of_last_attempt(own, others) for s in _of_item(trace, run)]
+            if len(spans) > run.context.get(BOUND_SPANS, 0):
+                yield _with_spans(run, own, spans)
+
+
+def _bound_trace_ids(
+    store: Store, experiment_id: str, runs: Sequence[Run]
+) -> dict[RunKey, list[str]]:
+    """The ids of the traces that are bound to each successful run, besides its own."""
+    flush_stores()
+    own = {(run.item_id, run.repeat): run.trace_id for run in runs if run.error is None}
+    bound: dict[RunKey, list[str]] = {}
+    for item_id, repeat, trace_id in store.list_bindings(experiment_id):
+        if own.get((item_id, repeat), trace_id) != trace_id:
+            bound.setdefault((item_id, repeat), []).append(trace_id)
+    return bound
+
+
+def _of_last_attempt(own: list[Span], traces: list[list[Span]]) -> list[list[Span]]:
+    """Where an item was run again, leave out its earlier attempts and what was bound to them.
+
+    With no sign of another attempt all traces count, since another machine's clock may be behind.
+    """
+    bound = [spans for spans in traces if not spans[0].name.startswith(RUN_SPAN_PREFIX)]
+    started = own[0].start_ns if own else 0
+    since = [spans for spans in bound if max(span.end_ns for span in spans) >= started]
+    return since if since or len(bound) < len(traces) else bound
+
+
+def _of_item(spans: list[Span], run: Run) -> list[Span]:
+    """The whole trace or, where it served several runs, the spans under this run's binding."""
+    if len({_binding(span) for span in spans} - {None}) <= 1:
+        return spans
+    bindings: dict[str | None, tuple[str, str] | None] = {}
+    for span, _ in parents_first(spans):
+        bindings[span.span_id] = _binding(span) or bindings.get(span.parent_id)
+    return [span for span in spans if bindings[span.span_id] == (run.item_id, str(run.repeat))]
+
+
+def _binding(span: Span) -> tuple[str, str] | None:
+    item_id = span.attributes.get(DATASET_ITEM_ID)
+    return None if item_id is None else (str(item_id), str(span.attributes.get(REPEAT) or 0))
+
+
+def _with_spans(run: Run, own: list[Span], bound: list[Span]) -> tuple[Run, str | None]:
+    seen = _observe(run, own, bound)
+    context = _context(run, _observe(run, own, []) if own else None, seen)
+    changed = replace(run, context=context | {BOUND_SPANS: len(bound)})
+    # Spans may lack a run's text, so what was read live stands unless there is something to add.
+    adds_steps = any(
+        step.documents is not None or step.call is not None for step in record_of(bound).steps or ()
+    )
+    if adds_steps:
+        changed.documents, changed.documents_source = _detached(seen.documents), seen.source
+        changed.evidence = seen.evidence
+    changed.stages = [replace(s, documents=_detached(s.documents) or []) for s in seen.stages]
+    return changed, seen.final_step
+
+
+def _observe(run: Run, own: list[Span], bound: list[Span]) -> Observation:
+    record = record_of(own, bound)
+    if _is_declared(run):
+        record.documents = run.documents
+    if run.output is not None:
+        record.output = run.output
+    return observe(record)
+
+
+def _is_declared(run: Run) -> bool:
+    """Whether the task itself named the run's documents, which no bound trace overrules."""
+    return run.documents_source == "explicit" and BOUND_SPANS not in run.context
+
+
+def _context(run: Run, before: Observation | None, after: Observation) -> dict[str, Any]:
+    """The run's context with what is now seen in place of what was. Logged values stay."""
+    captured, now = ({} if before is None else _captured(before)), _captured(after)
+    if BOUND_SPANS in run.context:
+        return {key: v for key, v in run.context.items() if key not in _CAPTURED} | now
+    return now | {key: v for key, v in run.context.items() if captured.get(key) != v}
+
+
+def _captured(seen: Observation) -> dict[str, Any]:
+    query = {} if seen.search_query is None else {"search_query": seen.search_query}
+    return seen.context | query
+
+
+def _detached(documents: list[Document] | None) -> list[Document] | None:
+    return documents and [replace(document, _original=None) for document in documents]
