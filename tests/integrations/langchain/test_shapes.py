@@ -125,7 +125,7 @@ def test_hits_may_be_of_the_apps_own_class(run):
         text: str
 
     search = RunnableLambda(lambda _: [Hit(hit["id"], hit["text"]) for hit in HITS])
-    assert ids(run(rag(search | (lambda hits: hits[2].content)))) == REFUND[2:]
+    assert ids(run(rag(search | (lambda hits: hits[2].text)))) == REFUND[2:]
 
 
 @pytest.mark.parametrize("hits", [HITS, [Document(hit["text"], id=hit["id"]) for hit in HITS]])
