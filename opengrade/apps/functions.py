@@ -6,18 +6,22 @@ from typing import Any
 
 from opengrade.concurrency.loops import wait_for
 from opengrade.evidence.observe import mark_answer_step
-from opengrade.integrations.calling import chosen_output, config_for
+from opengrade.integrations.calling import announce, chosen_output, config_for
 from opengrade.integrations.target import Adapted, Target
 from opengrade.models.answers import answer_text
 from opengrade.models.chat import question_of
 from opengrade.models.documents import to_document
 from opengrade.models.items import DatasetItemResponse
-from opengrade.models.signatures import read_signature
+from opengrade.models.signatures import read_signature, read_type_hints
 from opengrade.tracing.record import current_step
 
 _QUESTION_NAMES = {"query", "question", "text", "q"}
 _DOCUMENT_KEYS = ("documents", "context", "source_documents", "source_nodes", "docs", "results")
 _COMPLETE = (str, dict, list, int, float, type(None))
+_RUNS_IN_FULL = (
+    "This function runs in full, answers included, since a function can't be stopped part way. "
+    "To pay for retrieval alone, pass the function that searches."
+)
 
 
 def function_target(app: Any, retrieval_only: bool) -> Target:
@@ -51,7 +55,13 @@ def function_target(app: Any, retrieval_only: bool) -> Target:
 
     name = getattr(adapted.app, "__name__", "<lambda>")
     awaits = is_async(adapted.app)
-    return Target("experiment" if name == "<lambda>" else name, acall if awaits else call, awaits)
+    note = _RUNS_IN_FULL if retrieval_only and _is_declared_to_answer(adapted) else None
+    name = "experiment" if name == "<lambda>" else name
+    return Target(name, acall if awaits else call, awaits, note=note)
+
+
+def _is_declared_to_answer(adapted: Adapted) -> bool:
+    return adapted.answer_step is not None or read_type_hints(adapted.app).get("return") is str
 
 
 def is_async(function: Any) -> bool:
@@ -170,8 +180,10 @@ def _record_documents(result: Any) -> Any:
     ranking = _ranking_in(result)
     if ranking is not None:
         root.record.documents = [to_document(document) for document in ranking]
+    elif any(step.call is not None for step in root.record.steps or ()):
+        announce(_RUNS_IN_FULL)
     elif root.record.documents is None and not any(
-        step.documents is not None or step.input_documents is not None or step.call is not None
+        step.documents is not None or step.input_documents is not None
         for step in root.record.steps or ()
     ):
         raise TypeError(

@@ -10,6 +10,7 @@ from typing import Any
 
 from opengrade.apps.functions import first_argument, function_target, is_async, parameters_of
 from opengrade.concurrency.loops import wait_for
+from opengrade.integrations.calling import announce
 from opengrade.integrations.resolve import resolve_target
 from opengrade.integrations.target import Adapted, Target
 from opengrade.models.items import DatasetItemResponse
@@ -93,7 +94,6 @@ class _Built:
     def __init__(self, retrieval_only: bool) -> None:
         self._retrieval_only = retrieval_only
         self._latest: tuple[Any, Target | None] = None, None
-        self._shared: dict[Any, Any] = {}
 
     def run(self, returned: Any, item: DatasetItemResponse) -> Any:
         if (target := self._target(returned, item)) is None:
@@ -126,7 +126,7 @@ class _Built:
     def _begin(self, target: Target) -> None:
         """Restart the item's clock, since building the app is not part of its latency."""
         if (step := current_step.get()) is not None:
-            step.record.note, step.record.shared = target.note, self._shared
+            announce(target.note)
             step.record.clock_start = time.perf_counter()
 
 

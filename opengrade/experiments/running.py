@@ -48,6 +48,7 @@ def run_items(app: CheckedApp, ledger: Ledger, options: RunOptions, logs: Logs) 
     threads, executor = options.max_concurrency, options.executor
     ledger.scoring.use_threads(threads, take_turns=threads == 1 and executor is None)
     if app.target.note:
+        current_runtime().say_once(app.target.note)
         ledger.writer.update({"notes": {"target": app.target.note}})
     if executor is None:
         driver = local_driver(app.target, planned, options)

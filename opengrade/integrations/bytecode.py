@@ -53,12 +53,3 @@ def names_in(code: CodeType) -> list[str]:
     """The globals and attributes that a function names, its comprehensions included."""
     inner = (const for const in code.co_consts if isinstance(const, CodeType))
     return [*code.co_names, *(name for const in inner for name in names_in(const))]
-
-
-def literals_in(constant: object) -> list[str]:
-    """The strings that are written out in a function's code."""
-    if isinstance(constant, CodeType):
-        return literals_in(constant.co_consts)
-    if isinstance(constant, tuple):
-        return [text for member in constant for text in literals_in(member)]
-    return [constant] if isinstance(constant, str) else []

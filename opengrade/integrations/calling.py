@@ -9,6 +9,8 @@ from opengrade.models.answers import answer_text
 from opengrade.models.chat import RagChatInput, chat_input, question_of
 from opengrade.models.errors import OpengradeError
 from opengrade.models.items import DatasetItemResponse
+from opengrade.runtime.active import current_runtime
+from opengrade.tracing.record import current_step
 
 _QUESTION_WORDS = ("question", "input", "query", "message", "msg", "prompt", "text", "q")
 _ASKER_WORDS = frozenset({"user", "human", "original", "initial", "raw", "current", "str"})
@@ -94,6 +96,13 @@ def chosen_output(adapted: Adapted, result: Any) -> Any:
         return value
     text = answer_text(value)
     return value if text is None else text
+
+
+def announce(note: str | None) -> None:
+    """Say a note that is known only once an item runs: now on stderr, and later in the summary."""
+    if note is not None and (step := current_step.get()) is not None:
+        step.record.note = note
+        current_runtime().say_once(note)
 
 
 def full_run_note(name: str) -> str:

@@ -33,7 +33,7 @@ class Target:
     check: Callable[[DatasetItemResponse], None] = lambda item: None
     """Raises, without running the app, if this item can't be passed to it."""
     note: str | None = None
-    """A sentence for the summary, such as that a retrieval-only run pays for answers."""
+    """Said before the first call and in the summary, such as that the app runs in full."""
 
 
 def adapt(

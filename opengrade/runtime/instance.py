@@ -1,5 +1,6 @@
 """One instance's store, tracer and project, each opened when it is first needed."""
 
+import sys
 import threading
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -30,6 +31,7 @@ class Runtime:
         self._project: ProjectResponse | None = None
         self._tracer = tracer
         self._lock = threading.RLock()
+        self._said: set[str] = set()
 
     @property
     def store(self) -> "Store":
@@ -58,6 +60,14 @@ class Runtime:
             with self._lock:
                 self._tracer = self._tracer or self._make_tracer()
         return self._tracer
+
+    def say_once(self, sentence: str) -> None:
+        """Print a sentence on stderr, unless this instance is quiet or has printed it before."""
+        with self._lock:
+            is_new = sentence not in self._said
+            self._said.add(sentence)
+        if is_new and not self.settings.quiet:
+            print(f"Opengrade: {sentence}", file=sys.stderr)
 
     def switch_project(self, name: str) -> None:
         if self._tracer is not None:

@@ -115,11 +115,13 @@ def attributes_named(holder: Any, names: list[str]) -> dict[str, Any]:
 def parts_of(app: Any, closed: tuple[type, ...] = ()) -> Iterator[Any]:
     """The app, and all that it holds or its functions name. Models and stores aren't opened."""
     pending = [app]
-    seen: dict[int, Any] = {}
+    seen: dict[object, Any] = {}
     while pending and len(seen) < _MAX_PARTS:
         part = pending.pop()
-        if not isinstance(part, _SCALARS) and id(part) not in seen:
-            seen[id(part)] = part
+        # A bound method is a new object each time that it is looked up.
+        key = (id(part.__func__), id(part.__self__)) if isinstance(part, MethodType) else id(part)
+        if not isinstance(part, _SCALARS) and key not in seen:
+            seen[key] = part
             yield part
             pending += [] if isinstance(part, closed) else _members(part)
 

@@ -1,4 +1,4 @@
-"""An answer that can't be told is refused, and documents that are a guess are counted."""
+"""An answer that can't be told is refused, and is read once its key is declared."""
 
 from typing import Annotated, TypedDict
 
@@ -43,27 +43,17 @@ def test_a_line_of_a_log_is_not_the_answer(og, reply):
     assert told.output == reply
 
 
-@pytest.mark.parametrize(
-    ("message", "prompt", "answer"),
-    [("I can't help.", "Is this relevant?", "I can't help."), ("{} [1]", "Answer.", "No [1]")],
-)
-def test_a_refusal_or_an_edited_reply_in_the_messages_is_the_answer(og, message, prompt, answer):
-    graph = graph_saying(message, prompt, "No")
-    assert og.evaluate(dataset=ROWS[:1], task=graph, metrics=[]).items[0].output == answer
+def test_an_edited_reply_in_the_messages_is_the_answer(og):
+    graph = graph_saying("{} [1]", "Answer.", "No")
+    assert og.evaluate(dataset=ROWS[:1], task=graph, metrics=[]).items[0].output == "No [1]"
 
 
-def test_the_summary_counts_the_items_whose_documents_are_a_guess(og):
-    model = FakeListChatModel(responses=["Within thirty days."])
+@pytest.mark.parametrize(("prompt", "grade"), [("Is this relevant?", "No"), ("Passt das?", "Nein")])
+def test_a_refusal_beside_a_grade_looks_like_a_log_and_must_be_declared(og, prompt, grade):
+    graph = graph_saying("I can't help.", prompt, grade)
 
-    def app(item):
-        found = join(SEARCH.invoke(item.input))
-        return model.invoke(found[::-1] if item.input == Q_SHIP else found).content
+    [refused] = og.evaluate(dataset=ROWS[:1], task=graph, metrics=[]).items
+    [told] = og.evaluate(dataset=ROWS[:1], task=adapt(graph, output="messages"), metrics=[]).items
 
-    def summary(task, rows=ROWS, **options):
-        result = og.evaluate(dataset=rows, task=task, metrics=[], **options)
-        return " ".join(str(result.summary()).split())
-
-    assert "a guess on 1 of 2 items: on 1, the answer prompt" in summary(app, repeats=2)
-    assert "a guess on 2 of 2 items" in summary(lambda item: join(SEARCH.invoke(item.input))[::-1])
-    assert "a guess" not in summary(app, ROWS[:1])
-    assert "a guess" not in summary(SEARCH)
+    assert "output=" in refused.error
+    assert told.output == "I can't help."

@@ -15,6 +15,7 @@ from langchain_core.tools import tool
 from langgraph.graph import START
 from zoo_common import CORPUS, HISTORY, LOG, Q_REFUND, Q_SHIP, REFUND, SHIP, answer_for, follow_up
 
+from opengrade import adapt, set_retrieval_documents
 from tests.integrations.langchain.tutorial_apps import (
     ANSWER,
     Rag,
@@ -63,33 +64,64 @@ def run(og):
         lambda question: ANSWER.invoke({"context": "Nothing was found.", "question": question}),
     ],
 )
-def test_what_a_threshold_in_code_turned_down_never_reached_the_answer(run, refuse, as_function):
+def test_what_a_threshold_in_code_turned_down_never_reached_the_answer(og, refuse, as_function):
     def app(question):
         found = SEARCH.invoke(question)
-        if found[0].metadata["score"] < 5:
+        if found[0].metadata["score"] < 3:
             return refuse(question)
         return ANSWER.invoke({"context": join(found), "question": question})
 
-    item = run((lambda item: app(item.input)) if as_function else RunnableLambda(app))
-    assert (item.documents, item.diagnosis) == ([], "dropped")
+    task = (lambda item: app(item.input)) if as_function else RunnableLambda(app)
+    refused, answered = og.evaluate(dataset=rows(Q_REFUND, Q_SHIP), task=task).items
+    assert (refused.documents, refused.diagnosis) == ([], "dropped")
+    assert ids(answered) == SHIP
 
 
 @pytest.mark.parametrize(
     "task",
     [
-        lambda item: SEARCH.invoke(item.input) and "An app with no model says this.",
-        lambda item: ANSWER and SEARCH.invoke(item.input) and str(hash(item.input)),
-        lambda item: ANSWER and f"I found this many pages: {len(SEARCH.invoke(item.input))}",
-        rag(SEARCH | (lambda found: join(found)[::-1])),
+        lambda item: f"I found this many pages: {len(SEARCH.invoke(item.input))}",
+        rag(SEARCH | join, PROMPT) | (lambda prompt: str(len(prompt.messages))),
     ],
 )
-def test_an_answer_that_may_rest_on_the_documents_keeps_them(run, task):
-    assert ids(run(task)) == REFUND
+def test_with_no_model_call_the_last_list_is_scored_and_the_summary_says_so(og, task):
+    result = og.evaluate(dataset=rows(Q_REFUND), task=task)
+    assert ids(result.items[0]) == REFUND
+    assert "prompt was not seen" in " ".join(result.summary().split())
 
 
-def test_a_filled_template_stands_for_a_call_made_through_an_sdk(run):
-    chain = rag(SEARCH | (lambda found: join(found[1:])), PROMPT) | (lambda p: str(len(p.messages)))
-    assert ids(run(chain)) == REFUND[1:]
+def test_texts_that_code_rewords_count_only_once_they_are_declared(og, run):
+    def declared(found):
+        set_retrieval_documents(found)
+        return join(found)[::-1]
+
+    result = og.evaluate(dataset=rows(Q_REFUND), task=rag(SEARCH | (lambda d: join(d)[::-1])))
+    assert result.items[0].documents == []
+    assert "set_retrieval_documents" in result.summary()
+    assert ids(run(rag(SEARCH | declared))) == REFUND
+
+
+def test_a_reply_that_code_replaces_is_an_error_until_its_step_is_declared(og):
+    answer = ANSWER.with_config(run_name="write")
+    chain = rag(SEARCH | (lambda found: join(found[:1])), answer) | (lambda text: text[::-1])
+
+    def evaluate(task):
+        return og.evaluate(dataset=rows(Q_REFUND), task=task, metrics=["hit@3"])
+
+    unclear = evaluate(chain)
+    assert (unclear.metrics["hit@3"], unclear.items[0].documents) == (None, None)
+    assert "answer_step=" in unclear.summary()
+    assert ids(evaluate(adapt(chain, answer_step="write")).items[0]) == REFUND[:1]
+
+
+@pytest.mark.parametrize("key", ["filtered", "behalten"])
+def test_a_list_that_a_node_empties_is_seen_under_any_key(run, key):
+    State = TypedDict("State", {"question": str, "documents": list, key: list})
+
+    def sift(state):
+        return {key: []}
+
+    assert run(adapt(graph_of(State, retrieve, sift), output=key)).documents == []
 
 
 def test_documents_passed_beside_the_messages_count(run):

@@ -131,3 +131,30 @@ def test_a_sweep_says_that_its_graphs_run_in_full(og):
     graph = graph_of(Rag, retrieve, generate)
     result = og.sweep(dataset=rows(Q_REFUND), retriever=lambda item, params: graph, grid={"a": [1]})
     assert says_it_runs_in_full(result)
+
+
+def ask(question: str) -> str:
+    return straight(question)
+
+
+@pytest.mark.parametrize("app", [graph_of(Rag, retrieve, generate), ask])
+def test_a_full_run_is_announced_once_before_the_first_call(retrieval, app, capsys, monkeypatch):
+    said = []
+    monkeypatch.setattr(LOG, "searches", Watched(lambda: said.append(capsys.readouterr().err)))
+    assert says_it_runs_in_full(retrieval(app))
+    assert [text.count("runs in full") for text in said] == [1, 0]
+
+
+class Watched(list):
+    def __init__(self, on_append):
+        self.append = lambda _: on_append()
+
+
+def test_an_unannotated_function_is_announced_at_its_first_answer(retrieval, capsys):
+    assert says_it_runs_in_full(retrieval(straight))
+    assert capsys.readouterr().err.count("runs in full") == 1
+
+
+def test_a_function_that_only_searches_is_not_announced(retrieval, capsys):
+    assert not says_it_runs_in_full(retrieval(lambda question: SEARCH.invoke(question)))
+    assert "runs in full" not in capsys.readouterr().err
