@@ -20,6 +20,7 @@ from opengrade.concurrency.loops import raise_if_cancelled
 from opengrade.experiments.drivers import POLL_SECONDS, Driver, local_driver
 from opengrade.experiments.live_run import LiveRun
 from opengrade.experiments.options import RunOptions
+from opengrade.experiments.writer import finished_spans
 from opengrade.integrations.capture import capturing
 from opengrade.integrations.target import Target
 from opengrade.models.base import new_id
@@ -210,9 +211,7 @@ def _portable(live: LiveRun, tracer: Tracer) -> LiveRun:
     for documents in (run.documents or (), *(stage.documents for stage in run.stages)):
         for document in documents:
             document.metadata = plain(document.metadata)
-    spans = tracer.spans_of(live.record) if live.record else []
-    live.release_trace()
-    live.spans = spans
+    finished_spans(live, tracer)
     if not _survives_pickling(live.output):
         live.output = run.output
     if not _survives_pickling(live.exception):

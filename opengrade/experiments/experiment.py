@@ -126,7 +126,9 @@ class Experiment:
 
     def runs(self) -> list[ItemRun]:
         """The runs so far, in dataset order."""
-        return self._ledger.views(self._links)
+        if self.result is not None:
+            return list(self.result.items)
+        return [self._fill_view(live) for live in self._ledger.ordered() if live.run.ran]
 
     def run_task(
         self,
@@ -174,7 +176,8 @@ class Experiment:
                 if live.interruption is None:
                     self._ledger.accept(live.conclude(self._options, view.context))
                     self._ledger.score_locally(live)
-                    live.view = fill_view(view, live.run, live.output, self.experiment, self._links)
+                    live.view = view
+                    self._fill_view(live)
                     self._ledger.keep_up()
 
     def finish(
@@ -204,6 +207,7 @@ class Experiment:
             self._abort(error)
             raise
         self._ledger.close()
+        self.result.items += self._take_runs()
         settings = self._runtime.settings
         if settings.store and not settings.quiet and "sweep" not in self.params:
             print(f"Opengrade: {self.url}", file=sys.stderr)
@@ -226,7 +230,7 @@ class Experiment:
             run_items(app, self._ledger, options, self)
 
     def _conclude(self) -> ExperimentResult:
-        """Store the means and the score sheet, and make the result."""
+        """Store the means and the score sheet, and make a result that has no runs yet."""
         ledger, items = self._ledger, list(self._ledger.items.values())
         runs = [live.run for live in ledger.ordered()]
         self.experiment.status = "completed"
@@ -237,7 +241,19 @@ class Experiment:
         private = not self._runtime.settings.capture_content
         save_sheet(self._runtime.store, sheet, plain(changes), cache=not private)
         self.experiment = sheet.experiment
-        return result_of(self._runtime, sheet, self.runs(), items)
+        return result_of(self._runtime, sheet, [], items)
+
+    def _take_runs(self) -> Iterator[ItemRun]:
+        """Empty the ledger, freeing each run as its view is made, so that both are never held."""
+        remaining = self._ledger.ordered()[::-1]
+        self._ledger.runs.clear()
+        while remaining:
+            if (live := remaining.pop()).run.ran:
+                yield self._fill_view(live)
+
+    def _fill_view(self, live: LiveRun) -> ItemRun:
+        view = live.view or ItemRun(live.item, live.run.repeat)
+        return fill_view(view, live.run, live.output, self.experiment, self._links)
 
     def _abort(self, error: BaseException) -> None:
         """Store what finished and mark the experiment stopped. A second failure is not raised."""

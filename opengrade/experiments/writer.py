@@ -3,15 +3,17 @@
 import contextlib
 import threading
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from opengrade.experiments.live_run import LiveRun
 from opengrade.models.errors import OpengradeConnectionError
 from opengrade.models.privacy import hide_run, hide_scores
 from opengrade.models.runs import Run, RunScores
+from opengrade.models.traces import Span
 from opengrade.runtime.instance import Runtime
 from opengrade.store.retrying import caller_retries
+from opengrade.tracing.tracer import Tracer
 
 _INTERVAL_SECONDS = 0.2
 _BATCH = 2048
@@ -147,13 +149,18 @@ class RunWriter:
 
     def _write_spans(self, new: list[LiveRun]) -> None:
         runtime, tracer = self._runtime, self._runtime.tracer
-        spans = [
-            span
-            for live in new
-            for span in (tracer.spans_of(live.record) if live.record else live.spans)
-        ]
+        spans = [span for live in new for span in finished_spans(live, tracer)]
         if spans:
             runtime.store.write_spans(runtime.project.id, spans)
             tracer.export(spans)
         for live in new:
-            live.release_trace()
+            live.spans = ()
+
+
+def finished_spans(live: LiveRun, tracer: Tracer) -> Sequence[Span]:
+    """Turn a run's steps into spans, if that is not done yet, and free the steps."""
+    if live.record is not None:
+        spans = tracer.spans_of(live.record)
+        live.release_trace()
+        live.spans = spans
+    return live.spans
