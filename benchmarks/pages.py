@@ -18,10 +18,10 @@ import httpx
 from benchmarks.harness import Row, in_fresh_process, show
 from opengrade.analysis.sheet import build_sheet
 from opengrade.models import DatasetItemResponse, DatasetResponse, ExperimentResponse, Score, Span
+from opengrade.models.attributes import DATASET_ITEM_ID, EXPERIMENT_ID
 from opengrade.models.base import new_id, now
 from opengrade.models.runs import Run
 from opengrade.models.scores import MetricSpec
-from opengrade.models.traces import DATASET_ITEM_ID, EXPERIMENT_ID
 from opengrade.results.stored import save_sheet
 from opengrade.store import open_store
 

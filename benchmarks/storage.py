@@ -8,10 +8,10 @@ from pathlib import Path
 
 from benchmarks.harness import Row, in_fresh_process, show
 from opengrade.models import DatasetItemResponse, DatasetResponse, ExperimentResponse, Score, Span
+from opengrade.models.attributes import DATASET_ITEM_ID, EXPERIMENT_ID
 from opengrade.models.base import new_id, now
 from opengrade.models.plain import digest
 from opengrade.models.runs import Run
-from opengrade.models.traces import DATASET_ITEM_ID, EXPERIMENT_ID
 from opengrade.store import open_store
 
 BATCH = 512

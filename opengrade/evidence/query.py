@@ -4,8 +4,8 @@ from typing import Any
 
 from opengrade.evidence.calls import texts_in
 from opengrade.evidence.lists import DocumentList, ancestors, identity
+from opengrade.models.attributes import RETRIEVAL_QUERY
 from opengrade.models.documents import Document
-from opengrade.models.traces import RETRIEVAL_QUERY
 from opengrade.tracing.record import Step
 
 

@@ -3,21 +3,11 @@
 from typing import Any
 
 from opengrade.evidence.lists import ancestors
+from opengrade.models.attributes import TOOL_NAME, USAGE
 from opengrade.tracing.record import Step
 
 _ATTRIBUTES = {
-    "prompt_tokens": (
-        "llm.token_count.prompt",
-        "gen_ai.usage.input_tokens",
-        "gen_ai.usage.prompt_tokens",
-    ),
-    "completion_tokens": (
-        "llm.token_count.completion",
-        "gen_ai.usage.output_tokens",
-        "gen_ai.usage.completion_tokens",
-    ),
-    "total_tokens": ("llm.token_count.total", "gen_ai.usage.total_tokens"),
-    "cost_usd": ("llm.cost", "llm.cost.total", "gen_ai.usage.cost"),
+    name: USAGE[name] for name in ("prompt_tokens", "completion_tokens", "total_tokens", "cost_usd")
 }
 USAGE_ATTRIBUTES = frozenset(key for keys in _ATTRIBUTES.values() for key in keys)
 
@@ -64,5 +54,5 @@ def _amounts(step: Step) -> dict[str, float]:
 
 
 def _tool_call(step: Step) -> dict[str, Any]:
-    name = (step.attributes or {}).get("tool.name", step.name)
+    name = (step.attributes or {}).get(TOOL_NAME, step.name)
     return {"name": name, "success": step.error is None}

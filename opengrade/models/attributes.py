@@ -40,6 +40,25 @@ TOKEN_COUNTS = {
     "reasoning_tokens": SpanAttributes.LLM_TOKEN_COUNT_COMPLETION_DETAILS_REASONING,
 }
 """By the field of a model call that each holds."""
+# OpenTelemetry's package marks its constants for these as moved, so they are spelled out here.
+_GEN_AI_COUNTS = {
+    "prompt_tokens": ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens"),
+    "completion_tokens": ("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"),
+    "total_tokens": ("gen_ai.usage.total_tokens", "llm.usage.total_tokens"),
+    "cache_read_tokens": (
+        "gen_ai.usage.cache_read.input_tokens",
+        "gen_ai.usage.cache_read_input_tokens",
+    ),
+    "cache_write_tokens": (
+        "gen_ai.usage.cache_creation.input_tokens",
+        "gen_ai.usage.cache_creation_input_tokens",
+    ),
+    "reasoning_tokens": ("gen_ai.usage.reasoning.output_tokens", "gen_ai.usage.reasoning_tokens"),
+}
+USAGE = {field: (name, *_GEN_AI_COUNTS[field]) for field, name in TOKEN_COUNTS.items()} | {
+    "cost_usd": (COST, "llm.cost", "gen_ai.usage.cost")
+}
+"""Every name that each figure is read from."""
 
 INPUT_MESSAGES = SpanAttributes.LLM_INPUT_MESSAGES
 OUTPUT_MESSAGES = SpanAttributes.LLM_OUTPUT_MESSAGES
@@ -84,4 +103,4 @@ ANSWER_STEP = "opengrade.answer_step"
 """On the first span of a run: the name that `answer_step=` gave."""
 ANSWERS = "opengrade.answers"
 REDACTED = "opengrade.redacted"
-"""The span shows only a part of its input."""
+"""The span shows only a part of its prompt, or of its documents."""

@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, TypeVar, overload
 
+from opengrade.models.attributes import DATASET_ITEM_ID, EXPERIMENT_ID, REPEAT
 from opengrade.models.plain import plain
 from opengrade.models.scores import FAIL, PASS
 from opengrade.models.secrets import describe_error, scrub
-from opengrade.models.traces import DATASET_ITEM_ID, EXPERIMENT_ID, REPEAT, TraceScore
+from opengrade.models.traces import TraceScore
 from opengrade.runtime.active import current_runtime, scoped
 from opengrade.runtime.instance import Runtime
 from opengrade.tracing.block import Scope, SpanBlock

@@ -1,5 +1,6 @@
 """Making a span that the user opened count like a framework's step of the same kind."""
 
+from opengrade.models.attributes import REDACTED
 from opengrade.tracing.reading.calls import count_calls_once, read_call
 from opengrade.tracing.reading.documents import documents_returned, query_in
 from opengrade.tracing.reading.fields import Fields
@@ -11,7 +12,8 @@ def read_finished(step: Step) -> None:
 
     In production a model's call is left to be read from the stored span, by the same code.
     """
-    if step.kind in ("RETRIEVER", "RERANKER") and step.documents is None:
+    is_redacted = REDACTED in (step.attributes or ())
+    if step.kind in ("RETRIEVER", "RERANKER") and step.documents is None and not is_redacted:
         step.documents = documents_returned(step.output)
     is_search = step.kind == "RETRIEVER" or (step.kind == "TOOL" and step.documents is not None)
     if is_search and step.query is None:

@@ -76,6 +76,8 @@ class Call:
         capture, step = self._capture, self._step
         if capture.output and self._wanted and output is not UNSET and step.output is UNSET:
             step.output = _or_withheld(_redacted, output, capture.redact_output)
+            if capture.redact_output is not None and step.kind in ("RETRIEVER", "RERANKER"):
+                add_attributes(step, {REDACTED: True})
         finish(step, error)
 
 

@@ -2,15 +2,9 @@
 
 from itertools import permutations
 
+from opengrade.models.attributes import DATASET_ITEM_ID, EXPERIMENT_ID, REPEAT
 from opengrade.models.base import new_id
-from opengrade.models.traces import (
-    DATASET_ITEM_ID,
-    EXPERIMENT_ID,
-    REPEAT,
-    Trace,
-    TraceScore,
-    TraceSummary,
-)
+from opengrade.models.traces import Trace, TraceScore, TraceSummary
 from tests.store.records import span
 
 

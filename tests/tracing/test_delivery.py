@@ -2,6 +2,7 @@ import errno
 import os
 import threading
 import time
+from unittest.mock import ANY
 
 import pytest
 
@@ -23,6 +24,7 @@ def test_spans_arrive_over_otlp_alone(collector, home):
     assert (spans["search"].status.code, spans["search"].status.message) == (2, "stale")
     assert attributes_of(spans["search"]) == {
         KIND: "RETRIEVER",
+        "opengrade.retrieval.documents_declared_at": ANY,
         "retrieval.documents.0.document.id": "a",
         "retrieval.documents.0.document.content": "Köln",
         "retrieval.documents.0.document.score": 0.5,
@@ -193,5 +195,5 @@ def test_tracing_to_the_store_imports_no_opentelemetry():
         with opengrade.span("ask"):
             opengrade.set_retrieval_documents([{"id": "a"}])
         assert opengrade.flush(timeout_millis=60_000)
-        assert not {"opentelemetry", "openinference"} & set(sys.modules)
+        assert not {"opentelemetry", "openinference.instrumentation"} & set(sys.modules)
     """)

@@ -73,6 +73,15 @@ def test_a_prompt_that_is_withheld_does_not_show_that_documents_were_dropped(og,
     assert ids_of(og, lambda q: write(q, search(q))) != []
 
 
+def test_documents_that_were_redacted_are_not_looked_for_in_the_prompt(og):
+    def masked(found):
+        return [document | {"text": "A text that the redactor masked."} for document in found]
+
+    search = og.trace(kind="RETRIEVER", redact_output=masked)(lambda query: FOUND)
+    write = og.trace(kind="LLM")(lambda prompt: REPLY)
+    assert ids_of(og, lambda q: write(search(q))) is None
+
+
 def test_an_embedding_is_no_model_call(og, search):
     embed = og.trace(kind="EMBEDDING")(lambda text: [0.1])
     assert ids_of(og, lambda q: embed(q) and search(q) and REPLY) == list(PAGES)

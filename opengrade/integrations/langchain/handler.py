@@ -29,6 +29,14 @@ from opengrade.integrations.langchain.messages import (
     to_message,
     visible_text,
 )
+from opengrade.models.attributes import (
+    METADATA,
+    SESSION_ID,
+    TAGS,
+    TOOL_DESCRIPTION,
+    TOOL_NAME,
+    USER_ID,
+)
 from opengrade.models.documents import to_document
 from opengrade.models.secrets import describe_error
 from opengrade.tracing.open_steps import OpenSteps
@@ -102,8 +110,8 @@ class OpengradeCallbackHandler(BaseCallbackHandler):
             arguments = run.get("inputs") or input_str
             step.input = snapshot(arguments)
             step.attributes = (step.attributes or {}) | {
-                "tool.name": step.name,
-                "tool.description": (serialized or {}).get("description"),
+                TOOL_NAME: step.name,
+                TOOL_DESCRIPTION: (serialized or {}).get("description"),
             }
 
     def on_tool_end(self, output: Any, *, run_id: UUID, **run: Any) -> None:
@@ -212,11 +220,11 @@ def _labels(metadata: dict[str, Any] | None, tags: list[str] | None) -> dict[str
     """Make span attributes of the metadata and tags in the caller's config."""
     labels: dict[str, Any] = {}
     if own := {k: v for k, v in (metadata or {}).items() if not k.startswith(_INTERNAL)}:
-        labels["metadata"] = own
-        labels["session.id"] = next((str(own[key]) for key in _SESSION_KEYS if key in own), None)
-        labels["user.id"] = str(own["user_id"]) if "user_id" in own else None
+        labels[METADATA] = own
+        labels[SESSION_ID] = next((str(own[key]) for key in _SESSION_KEYS if key in own), None)
+        labels[USER_ID] = str(own["user_id"]) if "user_id" in own else None
     if tags:
-        labels["tag.tags"] = list(tags)
+        labels[TAGS] = list(tags)
     return {name: value for name, value in labels.items() if value is not None} or None
 
 

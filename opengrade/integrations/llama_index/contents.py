@@ -26,8 +26,8 @@ from opengrade.integrations.llama_index.frames import Frame
 from opengrade.integrations.llama_index.lookups import is_lookup
 from opengrade.integrations.llama_index.relay import follow
 from opengrade.integrations.llama_index.streams import Stream
+from opengrade.models.attributes import RETRIEVAL_QUERY, TOOL_DESCRIPTION, TOOL_NAME
 from opengrade.models.documents import Document, to_document
-from opengrade.models.traces import RETRIEVAL_QUERY
 
 Arguments = dict[str, Any]
 STREAMING_RESPONSES = (StreamingResponse, AsyncStreamingResponse)
@@ -128,7 +128,7 @@ def _begin_tool(frame: Frame, arguments: Arguments) -> None:
     given |= {name: value for name, value in arguments.items() if name not in ("args", "kwargs")}
     step.name = metadata.name or step.name
     step.input = outline(given)
-    step.attributes = {"tool.name": step.name, "tool.description": metadata.description}
+    step.attributes = {TOOL_NAME: step.name, TOOL_DESCRIPTION: metadata.description}
     if isinstance(frame.instance, RetrieverTool) and len(given) == 1:
         step.query = str(_first(given))
 

@@ -7,11 +7,12 @@ from fastapi import APIRouter, Form, Response
 
 from opengrade.analysis.waterfall import waterfall
 from opengrade.datasets import DatasetError, load_dataset
+from opengrade.models.attributes import DATASET_ITEM_ID, EXPERIMENT_ID, REPEAT
 from opengrade.models.base import new_id, now
 from opengrade.models.errors import OpengradeAPIError
 from opengrade.models.items import DatasetItemResponse, DatasetResponse
 from opengrade.models.plain import dumps
-from opengrade.models.traces import DATASET_ITEM_ID, EXPERIMENT_ID, REPEAT, Trace
+from opengrade.models.traces import Trace
 from opengrade.server.pages.visit import Page, PageNumber, Visit, Visiting, go_to
 
 _SPANS_A_PAGE = 250

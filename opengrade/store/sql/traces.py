@@ -9,17 +9,9 @@ from typing import Any
 import orjson
 from sqlalchemy import ColumnElement, select, tuple_
 
-from opengrade.models.attributes import INPUT, OUTPUT
+from opengrade.models.attributes import DATASET_ITEM_ID, EXPERIMENT_ID, INPUT, OUTPUT, REPEAT
 from opengrade.models.plain import dumps
-from opengrade.models.traces import (
-    DATASET_ITEM_ID,
-    EXPERIMENT_ID,
-    REPEAT,
-    Span,
-    Trace,
-    TraceScore,
-    TraceSummary,
-)
+from opengrade.models.traces import Span, Trace, TraceScore, TraceSummary
 from opengrade.store.sql import schema
 from opengrade.store.sql.inserts import KEEP, REPLACE, OnConflict, insert_rows
 from opengrade.store.sql.queries import Part, holds, key_of, page, rows_among

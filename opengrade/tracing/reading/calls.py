@@ -9,28 +9,13 @@ from opengrade.tracing.reading.fields import Fields, as_dict, as_list, parsed, t
 from opengrade.tracing.record import UNSET, Message, ModelCall, Step
 from opengrade.tracing.values import CUT
 
-# OpenTelemetry's package marks its constants for these as moved, so they are spelled out here.
-_GEN_AI_COUNTS = {
-    "prompt_tokens": ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens"),
-    "completion_tokens": ("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"),
-    "total_tokens": ("gen_ai.usage.total_tokens", "llm.usage.total_tokens"),
-    "cache_read_tokens": (
-        "gen_ai.usage.cache_read.input_tokens",
-        "gen_ai.usage.cache_read_input_tokens",
-    ),
-    "cache_write_tokens": (
-        "gen_ai.usage.cache_creation.input_tokens",
-        "gen_ai.usage.cache_creation_input_tokens",
-    ),
-    "reasoning_tokens": ("gen_ai.usage.reasoning.output_tokens", "gen_ai.usage.reasoning_tokens"),
-}
 _INCOMPLETE = (CUT, "__REDACTED__")  # the second is how OpenInference hides a text
 _THOUGHTS = ("reasoning", "thinking")
 
 
 def read_call(step: Step, fields: Fields) -> ModelCall:
     """The call that an `LLM` step stands for. It has no messages if its prompt was not seen."""
-    call = read_usage(fields)
+    call = _usage(fields)
     call.messages = _prompt(fields) or _messages_in_arguments(step.input)
     call.reply = next(iter(_replies(fields)), None) or _reply_in(step.output)
     call.model = fields.text(names.MODEL, "gen_ai.response.model", "gen_ai.request.model")
@@ -40,12 +25,12 @@ def read_call(step: Step, fields: Fields) -> ModelCall:
     return call
 
 
-def read_usage(fields: Fields) -> ModelCall:
+def _usage(fields: Fields) -> ModelCall:
     """A call that holds only the tokens and cost that the attributes state."""
     call = ModelCall([])
-    for field, name in names.TOKEN_COUNTS.items():
-        setattr(call, field, fields.count(name, *_GEN_AI_COUNTS[field]))
-    cost = fields.number(names.COST, "llm.cost", "gen_ai.usage.cost")
+    for field in names.TOKEN_COUNTS:
+        setattr(call, field, fields.count(*names.USAGE[field]))
+    cost = fields.number(*names.USAGE["cost_usd"])
     call.cost_usd = cost if cost is not None and cost >= 0 else None
     return call
 

@@ -21,7 +21,7 @@ def read_documents(step: Step, fields: Fields) -> list[Document] | None:
     if (stated := fields.value("gen_ai.retrieval.documents")) is not None:
         return documents_returned(parsed(stated))
     if step.kind in _SEARCHES:
-        return documents_returned(step.output)
+        return None if fields.flag(names.REDACTED) else documents_returned(step.output)
     return (_pages_in(step.output, _MAX_DEPTH) or None) if step.kind != "LLM" else None
 
 
