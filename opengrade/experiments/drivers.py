@@ -18,7 +18,7 @@ from opengrade.concurrency.loops import (
     raise_if_cancelled,
     replace_loop,
 )
-from opengrade.concurrency.pool import start_thread
+from opengrade.concurrency.pool import Pool
 from opengrade.experiments.live_run import LiveRun
 from opengrade.experiments.options import RunOptions
 from opengrade.integrations.target import Target
@@ -83,7 +83,6 @@ class _Concurrent:
     def __iter__(self) -> Iterator[LiveRun]:
         remaining, checked = len(self._planned), time.perf_counter()
         for _ in range(self._concurrency):
-            self._add_worker()
             self._free_a_place()
         while remaining:
             if (now := time.perf_counter()) - checked >= POLL_SECONDS:
@@ -104,16 +103,11 @@ class _Concurrent:
         for live in list(self._running):
             if self._running.pop(live, None):
                 self._abandon(live)
-        for _ in range(self._concurrency):
-            self._free_a_place()  # so that idle workers see the stop
         left = [self._finished.get() for _ in range(self._finished.qsize())]
         return [live.conclude(self._options) for live in left if live.interruption is None]
 
     def _prepare(self) -> None:
         raise NotImplementedError
-
-    def _add_worker(self) -> None:
-        """Nothing, where no thread is tied up by a run."""
 
     def _free_a_place(self) -> None:
         raise NotImplementedError
@@ -159,29 +153,33 @@ class _Concurrent:
 
 
 class _OnThreads(_Concurrent):
-    def _prepare(self) -> None:
-        self._places: SimpleQueue[None] = SimpleQueue()
+    def stop(self) -> list[LiveRun]:
+        self._pool.close()
+        return super().stop()
 
-    def _add_worker(self) -> None:
-        start_thread(self._work)
+    def _prepare(self) -> None:
+        self._pool = Pool(self._concurrency, self._work, self._take_outcome)
 
     def _free_a_place(self) -> None:
-        self._places.put(None)
+        with contextlib.suppress(IndexError):
+            self._pool.submit(self._planned.pop())
 
     def _abandon(self, live: LiveRun) -> None:
-        if not self._stopped:
-            self._add_worker()
+        self._pool.abandon(live)
 
-    def _work(self) -> None:
-        self._places.get()
-        while (live := self._begin_next()) is not None:
+    def _work(self, live: LiveRun) -> None:
+        while self._is_backlogged():
+            time.sleep(0.005)
+        if not self._stopped:
+            self._running[live] = True
+            live.begin(self._options)
             contextvars.copy_context().run(live.call, self._call)
-            if not self._report(live):
-                return
-            if self._in_step:
-                self._places.get()
-            while self._is_backlogged():
-                time.sleep(0.005)
+
+    def _take_outcome(self, live: LiveRun, fault: BaseException | None) -> None:
+        if fault is not None:
+            live.exception = fault
+        if self._report(live) and not self._in_step:
+            self._free_a_place()
 
 
 class _OnLoop(_Concurrent):

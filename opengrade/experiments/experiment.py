@@ -156,7 +156,7 @@ class Experiment:
         An exception in the block is recorded as the run's error, and propagates.
         """
         self._check_open()
-        live = LiveRun(self.id, own := self._own(item, repeat), Run(own.id, repeat))
+        live = LiveRun(own := self._own(item, repeat), Run(own.id, repeat), experiment_id=self.id)
         root = live.begin(self._options)
         view = ItemRun(private_copy(own), repeat, trace_id=live.run.trace_id)
         view.url = self._links.item(self.id, own.id, repeat)
@@ -198,7 +198,7 @@ class Experiment:
                 "No item was run. Call run_task(task) or `with exp.run(item)` first."
             )
         check_seconds("timeout", timeout)
-        self._ledger.scoring.timeout = timeout
+        self._ledger.scoring.background.timeout = timeout
         try:
             self._ledger.complete()
             self._ledger.writer.confirm(bind_timeout, poll_interval)
@@ -258,9 +258,9 @@ class Experiment:
     def _abort(self, error: BaseException) -> None:
         """Store what finished and mark the experiment stopped. A second failure is not raised."""
         ledger = self._ledger
-        if ledger.scoring.is_busy:
+        if ledger.scoring.background.backlog:
             ledger.close()
-        ledger.scoring.rest()
+        ledger.scoring.background.release_threads()
         status = "failed" if isinstance(error, Exception) else "cancelled"
         ledger.writer.update(plain(ledger.facts()) | {"status": status})
         with contextlib.suppress(Exception):
@@ -277,7 +277,7 @@ class Experiment:
             active_logs.reset(token)
 
     def _check_open(self) -> None:
-        if self._ledger.scoring.closed:
+        if self._ledger.scoring.background.closed:
             state = "was stopped" if self.result is None else "is finished"
             raise RuntimeError(
                 f"The experiment {self.name!r} {state}. Start another, or continue it with "

@@ -10,29 +10,27 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from opengrade.analysis.diagnosis import diagnose, find_sightings
+from opengrade.analysis.diagnosis import find_sightings
 from opengrade.experiments.live_run import LiveRun
 from opengrade.experiments.options import RunOptions
 from opengrade.experiments.planning import ExperimentPlan
 from opengrade.experiments.writer import RunWriter
 from opengrade.metrics.ids import IdField
-from opengrade.metrics.scorer import Case, Scorer
+from opengrade.metrics.scorer import Scorer
 from opengrade.models.documents import Stage
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.items import DatasetItemResponse, gold_grades
-from opengrade.models.runs import ItemRun, Run
+from opengrade.models.runs import Run
 from opengrade.models.scores import ERROR, MetricSpec, Score
 from opengrade.models.traces import Span
-from opengrade.results.links import Links
-from opengrade.results.views import DOC_ID_ERROR, case_of, fill_view, is_retrieval_only
 from opengrade.scoring.bound import await_bound_traces, read_bound_traces
-from opengrade.scoring.coordinator import Scores, Scoring
+from opengrade.scoring.cases import RunToScore, is_retrieval_only
+from opengrade.scoring.coordinator import Coordinator
 from opengrade.scoring.notes import retrieval_notes
 from opengrade.scoring.settling import Settling, saw_retrieval, were_prompts_seen
 
 NEVER_RAN = "NotRun: the experiment finished without running this item"
 _NOT_RESCORED = Score(None, ERROR, "Run again since this metric was added. Re-score it.")
-_OUTDATED = Score(None, ERROR, "Not yet scored with the settled documents. Resume the experiment.")
 _FACTS = ("id_field", "id_conflict", "retrieval_seen")
 
 
@@ -47,7 +45,14 @@ class Ledger:
         options: RunOptions,
     ) -> None:
         self.experiment, self._plan, self._runtime = experiment, plan, plan.runtime
-        self.scoring = Scoring(plan.metrics.scorers, judge=plan.judge, timeout=options.timeout)
+        self.scoring = Coordinator(
+            experiment,
+            plan.metrics.scorers,
+            load_spans=self._spans,
+            on_change=self._store_scores,
+            judge=plan.judge,
+            timeout=options.timeout,
+        )
         self.items = {item.id: item for item in items}
         gold = {id_ for item in items for id_ in gold_grades(item)}
         self._new_id_field = partial(IdField, gold, options.id_field)
@@ -56,7 +61,7 @@ class Ledger:
             plan.runtime, experiment.id, lambda: self.ids.matching | {self.ids.name}
         )
         self.runs: dict[tuple[str, int], LiveRun] = {}
-        self._lock, self._turn = threading.RLock(), threading.Lock()
+        self._lock, self._turn = self.scoring.lock, threading.Lock()
         self._settling = Settling()
         self._replaced = False
         self._run_note: str | None = None
@@ -78,42 +83,36 @@ class Ledger:
             self._run_note = self._run_note or live.note
             if run.stages:
                 run.sightings = find_sightings(live.item, run.stages, live.final_step, self.ids)
-            case = self._score_now(live, self.scoring.instant)
+            self.scoring.score_now(live)
             self.runs[key] = live
             self.writer.add(live)
-        if on_scored is None:
-            live.pending_scorers = self.scoring.slow if case else ()
-        elif case and self.scoring.slow:
-            self.scoring.submit(case, self.scoring.slow, partial(self._deliver, live, on_scored))
-        else:
-            on_scored()
+        if on_scored is not None:
+            self.scoring.start(live, on_scored)
 
     def score_locally(self, live: LiveRun) -> None:
         """Score a run with the user's own metrics now, while its output is unchanged."""
-        if local := [scorer for scorer in live.pending_scorers if scorer.pace != "remote"]:
-            live.pending_scorers = [
-                scorer for scorer in live.pending_scorers if scorer.pace == "remote"
-            ]
-            with self._turn:
-                self.scoring.submit(self._case(live), local, partial(self._deliver, live, None))
-                self.scoring.take_turn()
+        with self._turn:
+            self.scoring.start(live, judged=False)
+            self.scoring.background.take_turn()
 
     def keep_up(self) -> None:
         if self.writer.is_behind():
             with self._turn:  # first, so that most runs are written once, with their scores
-                self.scoring.take_turn()
+                self.scoring.background.take_turn()
             self.writer.flush()
 
     def _restore(self) -> None:
         """Take over the stored runs that succeeded. Any score that they lack is left pending."""
         has_content = self._runtime.settings.capture_content
         specs = self.experiment.metrics
-        self._added_later = [spec for spec in specs if spec.name not in self.scoring.specs]
+        self._added_later = [spec for spec in specs if spec.name not in self.scoring.names.specs]
         for run in self._runtime.store.get_runs(self.experiment.id, stages=True):
             pending = [scorer for scorer in self.scoring.slow if self._is_unscored(run, scorer)]
             is_unsettled = bool(self.experiment.retrieval_seen) and run.documents is None
             if run.error is None and (has_content or not (pending or is_unsettled)):
-                live = LiveRun(self.experiment.id, self.items[run.item_id], run, run.output)
+                live = LiveRun(
+                    self.items[run.item_id], run, run.output, experiment_id=self.experiment.id
+                )
                 live.pending_scorers, live.has_content = pending, has_content
                 self.runs[live.key] = live
                 self._watch(run)
@@ -139,7 +138,7 @@ class Ledger:
     def planned_runs(self, repeats: int, *, missing_only: bool) -> list[LiveRun]:
         """The runs to make, in dataset order."""
         return [
-            LiveRun(self.experiment.id, item, Run(item.id, repeat))
+            LiveRun(item, Run(item.id, repeat), experiment_id=self.experiment.id)
             for item in self.items.values()
             for repeat in range(repeats)
             if not missing_only or (item.id, repeat) not in self.runs
@@ -152,24 +151,16 @@ class Ledger:
         ran = {item_id for item_id, _ in self.runs}
         for item_id in self.items.keys() - ran:
             run = Run(item_id, error=NEVER_RAN, ran=False)
-            self.accept(LiveRun(self.experiment.id, self.items[item_id], run))
-        self.scoring.drain()
+            self.accept(LiveRun(self.items[item_id], run, experiment_id=self.experiment.id))
+        self.scoring.background.drain()
         self._take_in_bound_traces()
         self._settle_documents()
-        for live in self.runs.values():
-            if live.pending_scorers:
-                deliver = partial(self._deliver, live, None)
-                self.scoring.submit(self._case(live), live.pending_scorers, deliver)
-                live.pending_scorers = ()
-        self.scoring.drain()
-        if len(self.scoring.specs) > len(self.scoring.scorers):
-            for live in self.runs.values():
-                self._deliver(live, None, self.scoring.spread(live.run.scores))
-        specs = {spec.name: spec for spec in (*self.scoring.final_specs(), *self._added_later)}
+        scored = self.scoring.finish(self.runs.values())
+        specs = {spec.name: spec for spec in (*scored, *self._added_later)}
         self.experiment.metrics = list(specs.values())
         for live in self.runs.values() if self._added_later else ():
             if unscored := specs.keys() - live.run.scores.keys():
-                self._deliver(live, None, dict.fromkeys(unscored, _NOT_RESCORED))
+                self.scoring.add_scores(live, dict.fromkeys(unscored, _NOT_RESCORED))
 
     def _take_in_bound_traces(self) -> None:
         """Give runs the steps of the traces that were bound to them, and score those again."""
@@ -188,8 +179,7 @@ class Ledger:
                 self._learn_from(run)
                 self._settling.watch(run)
                 run.sightings = find_sightings(live.item, run.stages, final_step, self.ids)
-                self._score_now(live, self.scoring.instant)
-                self._score_again(live)
+                self.scoring.score_again(live, every_instant=True)
                 self.writer.add(live)
 
     def _settle_documents(self) -> None:
@@ -213,7 +203,7 @@ class Ledger:
             settled.sightings = find_sightings(live.item, settled.stages, None, self.ids)
         with self._lock:
             live.run = settled
-            self._score_again(live)
+            self.scoring.score_again(live)
             self.writer.add(live)
 
     def facts(self) -> dict[str, Any]:
@@ -231,18 +221,10 @@ class Ledger:
         return facts | {"prompts_seen": experiment.prompts_seen}
 
     def close(self) -> None:
-        if not self.scoring.closed:
-            self.scoring.close()
+        if not self.scoring.background.closed:
+            self.scoring.background.close()
             if not self._plan.is_shared:
                 self._plan.close()
-
-    def views(self, links: Links) -> list[ItemRun]:
-        experiment = self.experiment
-        return [
-            fill_view(e.view or ItemRun(e.item, e.run.repeat), e.run, e.output, experiment, links)
-            for e in self.ordered()
-            if e.run.ran
-        ]
 
     def ordered(self) -> list[LiveRun]:
         position = {item_id: index for index, item_id in enumerate(self.items)}
@@ -276,60 +258,15 @@ class Ledger:
         for live in self.runs.values():
             shown = live.run.documents is not None and live.run.error is None
             if facts[:2] != before[:2] or not shown:
-                self._score_again(live)
-
-    def _score_again(self, live: LiveRun) -> None:
-        scorers = [scorer for scorer in self.scoring.scorers if scorer.reads_documents]
-        if not live.has_content:
-            by_id = bool(gold_grades(live.item))
-            scorers = [s for s in scorers if by_id and s.spec.aspect == "retrieval"]
-            scorers = [s for s in scorers if s.pace == "instant"]
-        if self._score_now(live, [scorer for scorer in scorers if scorer.pace == "instant"]):
-            due = {scorer.spec.name for scorer in (*scorers, *live.pending_scorers)}
-            live.pending_scorers = [
-                scorer for scorer in self.scoring.slow if scorer.spec.name in due
-            ]
-            # Should the process stop first, these must not pass for scores.
-            self._merge(live, dict.fromkeys((s.spec.name for s in live.pending_scorers), _OUTDATED))
-        self.writer.rescore(live.run)
-
-    def _score_now(self, live: LiveRun, scorers: Sequence[Scorer]) -> Case | None:
-        """Score a run at once, and return it as scorers see it, unless it failed."""
-        if live.run.error is not None:
-            self._merge(live, self.scoring.of_failure(live.item, self.experiment))
-            return None
-        case = self._case(live)
-        self._merge(live, self.scoring.now(case, scorers))
-        return case
-
-    def _case(self, live: LiveRun) -> Case:
-        spans = partial(self._spans, live.run)
-        return case_of(live.item, live.run, live.output, self.experiment, spans)
+                self.scoring.score_again(live)
 
     def _spans(self, run: Run) -> list[Span]:
         self.writer.flush()
         traces = self._runtime.store.get_traces([run.trace_id] if run.trace_id else [])
         return [span for trace in traces for span in trace.spans]
 
-    def _deliver(self, live: LiveRun, on_scored: Callable[[], None] | None, scores: Scores) -> None:
-        with self._lock:
-            if self.runs.get(live.key) is live:
-                self._merge(live, scores)
-                self.writer.rescore(live.run)
-        if on_scored is not None:
-            on_scored()
-
-    def _merge(self, live: LiveRun, scores: Scores) -> None:
-        run = live.run
-        run.scores = run.scores | scores  # a new dict: the writer may be reading the old one
-        if run.error is None and len(run.scores) < len(self.scoring.scorers):
-            return  # no diagnosis until every score is in
-        if live.has_content or gold_grades(live.item):
-            id_field = matchable_field(self.experiment, run)
-            run.diagnosis, run.dropped_by = diagnose(live.item, run, self.scoring.specs, id_field)
-
-
-def matchable_field(experiment: ExperimentResponse, run: Run) -> str | None:
-    """The id field for diagnosis; None where the run's documents can't be set against the gold."""
-    usable = experiment.retrieval_seen and not experiment.id_conflict
-    return experiment.id_field if usable and DOC_ID_ERROR not in run.context else None
+    def _store_scores(self, subject: RunToScore) -> None:
+        """Have a run's new scores written, unless it was replaced or is not yet taken in."""
+        run = subject.run
+        if self.runs.get((run.item_id, run.repeat)) is subject:
+            self.writer.rescore(run)

@@ -3,12 +3,11 @@
 import asyncio
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from opengrade.evidence.observe import observe
 from opengrade.experiments.options import RunOptions
-from opengrade.metrics.scorer import Scorer
 from opengrade.models.answers import stored_output
 from opengrade.models.documents import Document, id_text, to_document
 from opengrade.models.items import DatasetItemResponse, private_copy
@@ -16,23 +15,19 @@ from opengrade.models.plain import plain
 from opengrade.models.runs import ItemRun, Run
 from opengrade.models.secrets import describe_error
 from opengrade.models.traces import DATASET_ITEM_ID, EXPERIMENT_ID, REPEAT, RUN_SPAN_PREFIX, Span
-from opengrade.results.views import DOC_ID_ERROR
+from opengrade.scoring.cases import DOC_ID_ERROR, RunToScore
 from opengrade.tracing.record import UNSET, RunRecord, Step, current_step, suppressed
 
 
 @dataclass(slots=True, eq=False)
-class LiveRun:
+class LiveRun(RunToScore):
     """A `Run` in the making, with what can't be stored: the app's own objects, and work to do.
 
     A driver calls `begin`, `call` and `conclude`. The ledger then scores it and the writer stores
     it.
     """
 
-    experiment_id: str
-    item: DatasetItemResponse
-    run: Run
-    output: Any = None
-    """The object that the app returned, of which `run.output` is the stored form."""
+    experiment_id: str = field(kw_only=True)
     exception: BaseException | None = None
 
     _root: Step | None = None
@@ -45,12 +40,8 @@ class LiveRun:
     note: str | None = None
     """A sentence for the experiment's summary."""
 
-    pending_scorers: Sequence[Scorer] = ()
-    """Slow scorers that are to grade it when the experiment finishes."""
     view: ItemRun | None = None
     """What the user holds of it, after `with experiment.run(item)`."""
-    has_content: bool = True
-    """False if it was resumed from a store that keeps no text."""
 
     @property
     def key(self) -> tuple[str, int]:
@@ -77,7 +68,7 @@ class LiveRun:
 
     def afresh(self) -> Self:
         """The same item and repeat, not yet begun."""
-        return type(self)(self.experiment_id, self.item, Run(*self.key))
+        return type(self)(self.item, Run(*self.key), experiment_id=self.experiment_id)
 
     def begin(self, options: RunOptions) -> Step:
         """Open its trace, and return the first step."""

@@ -46,7 +46,7 @@ def run_items(app: CheckedApp, ledger: Ledger, options: RunOptions, logs: Logs) 
     experiment, settings = ledger.experiment, current_runtime().settings
     planned = ledger.planned_runs(experiment.repeats, missing_only=options.resume)
     threads, executor = options.max_concurrency, options.executor
-    ledger.scoring.use_threads(threads, take_turns=threads == 1 and executor is None)
+    ledger.scoring.background.use_threads(threads, take_turns=threads == 1 and executor is None)
     if app.target.note:
         current_runtime().say_once(app.target.note)
         ledger.writer.update({"notes": {"target": app.target.note}})
@@ -73,4 +73,4 @@ def _collect(
     finally:
         for live in driver.stop():
             ledger.accept(live)
-    ledger.scoring.drain()
+    ledger.scoring.background.drain()

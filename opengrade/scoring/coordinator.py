@@ -1,277 +1,224 @@
-"""The one path by which runs get their scores, live or when re-scored.
+"""The one path by which runs get their scores and their diagnosis, wherever they came from.
 
-Our own arithmetic runs at once. Users' metrics and judges run on threads, so that one that hangs
-can be left behind. Submitting never waits for a backlog, which would keep finished runs unstored.
+Runs that exist already go through `score_all`. A live experiment, whose runs arrive one by one,
+calls `score_now` and `start` on each. Both end with `finish`.
 """
 
-import math
+import contextlib
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
-from queue import SimpleQueue
 from typing import TYPE_CHECKING
 
-from opengrade.concurrency.loops import raise_if_cancelled
-from opengrade.concurrency.pool import start_thread
-from opengrade.metrics.grading import carry_over, grade, grade_failure
+from opengrade.analysis.diagnosis import diagnose
+from opengrade.metrics.grading import grade, grade_failure
 from opengrade.metrics.scorer import Case, Scorer
 from opengrade.models.experiments import ExperimentResponse
-from opengrade.models.items import DatasetItemResponse
+from opengrade.models.items import gold_grades
+from opengrade.models.runs import Run
 from opengrade.models.scores import ERROR, SKIPPED, MetricSpec, Score
-from opengrade.tracing.record import current_step, suppressed
+from opengrade.models.traces import Span
+from opengrade.scoring.background import BackgroundScoring
+from opengrade.scoring.cases import RunToScore, case_of, matchable_field
+from opengrade.scoring.names import ScoreNames, Scores
 
 if TYPE_CHECKING:
     from opengrade.judge import JudgeSession
 
-Scores = dict[str, Score]
-_TURN_SECONDS = 0.05
-_POLL_SECONDS = 0.02
-_QUICK_SECONDS = 0.0003
+_SAVE_SECONDS = 0.5
+_MOST_BACKLOG = 4096
 _NO_RETRIEVAL = Score(None, SKIPPED, "No retrieval was seen.")
+_OUTDATED = Score(None, ERROR, "Not yet scored with the settled documents. Resume the experiment.")
 
 
-@dataclass(slots=True, eq=False)
-class _Request:
-    case: Case
-    deliver: Callable[[Scores], None]
-    remaining: int
-    scores: Scores = field(default_factory=dict)
+class Coordinator:
+    """Scores and diagnoses runs in place: built-in arithmetic at once, the rest on threads.
 
+    Args:
+        experiment: Gives the id field and whether retrieval was seen, as they are at the time.
+        scorers: The metrics.
+        load_spans: Gives a run's spans, for the few metrics that read them.
+        on_change: Called with a run whenever its scores change, on any thread, under `lock`.
+        judge: The session that judged metrics ask.
+        timeout: How long to wait on scoring that makes no progress.
+    """
 
-@dataclass(slots=True, eq=False)
-class _Job:
-    scorer: Scorer
-    request: _Request
-
-
-@dataclass
-class _Lane:
-    size: int
-    queue: SimpleQueue[_Job | None] = field(default_factory=SimpleQueue)
-    running: set[_Job] = field(default_factory=set)
-    threads: int = 0
-    open: int = 0
-    job_seconds: float = 0.0
-    """A moving average."""
-    moved: float = 0.0
-    """When a job last ended, or work came to the idle lane."""
-
-    def threads_wanted(self) -> int:
-        """Threads that take quick jobs only get in each other's way, so one does those alone."""
-        is_slow = self.job_seconds > _QUICK_SECONDS or time.monotonic() - self.moved > _POLL_SECONDS
-        return min(self.size if is_slow else 1, self.open)
-
-
-class Scoring:
     def __init__(
         self,
+        experiment: ExperimentResponse,
         scorers: Sequence[Scorer],
         *,
-        threads: int = 1,
+        load_spans: Callable[[Run], list[Span]],
+        on_change: Callable[[RunToScore], None] | None = None,
         judge: "JudgeSession | None" = None,
         timeout: float = 600.0,
     ) -> None:
-        """With one thread, users' metrics take turns with the caller and never run beside it."""
         self.scorers = list(scorers)
-        self.instant = [scorer for scorer in scorers if scorer.pace == "instant"]
         self.slow = [scorer for scorer in scorers if scorer.pace != "instant"]
-        self.specs = {scorer.spec.name: scorer.spec for scorer in scorers}
-        """By score name. It grows when a scorer names its own results."""
-        self.timeout = timeout
-        self._names: dict[str, dict[str, str]] = {name: {} for name in self.specs}
-        self._judge = judge
-        self._local = _Lane(threads)
-        # The judge holds its own limit. Spare threads build prompts and store verdicts meanwhile.
-        self._remote = _Lane(judge.max_concurrency * 5 // 4 if judge else 1, job_seconds=math.inf)
-        self._takes_turns = threads == 1
-        self._held: list[_Job] = []
-        self._stalls: list[str] = []
-        self._changed = threading.Condition()
-        self._last_progress = self._last_turn = time.monotonic()
-        self._interruption: BaseException | None = None
-        self.closed = False
+        self.names = ScoreNames(scorers)
+        self.background = BackgroundScoring(self.names, self.add_scores, judge, timeout)
+        self.lock = threading.RLock()
+        """Held while a run's scores change. Never hold it around a call that may wait for one."""
+        self._instant = [scorer for scorer in scorers if scorer.pace == "instant"]
+        self._experiment, self._load_spans, self._on_change = experiment, load_spans, on_change
+        self._unsaved: dict[RunToScore, None] | None = None
+        """During `score_all`, the runs whose scores changed since they were last saved."""
+        self._saved_at = 0.0
 
-    @property
-    def is_busy(self) -> bool:
-        return bool(self._held or self._local.open or self._remote.open)
+    def score_all(
+        self,
+        runs: Iterable[RunToScore],
+        save: Callable[[list[RunToScore]], None],
+        *,
+        threads: int,
+        on_done: Callable[[], None] | None = None,
+    ) -> list[RunToScore]:
+        """Score a stream of runs, which is read only as fast as scoring keeps up.
 
-    def use_threads(self, threads: int, *, take_turns: bool) -> None:
-        self._local.size, self._takes_turns = threads, take_turns
+        `save` gets the runs with new scores, on this thread: twice a second, and on an
+        interruption. A run may come again with more. Returns those that are still to be saved.
+        """
+        self.background.use_threads(threads, take_turns=False)
+        self._unsaved, self._saved_at = {}, time.monotonic()
+        save_if_due = partial(self._save_if_due, save)
+        try:
+            for subject in runs:
+                self.score_now(subject)
+                self.start(subject, on_done)
+                save_if_due()
+                if self.background.backlog > _MOST_BACKLOG:
+                    self.background.drain(_MOST_BACKLOG // 2, save_if_due)
+            self.background.drain(meanwhile=save_if_due)
+            return self._take_unsaved()
+        except BaseException:
+            self.background.close()
+            with contextlib.suppress(Exception):  # the first error is the one to show
+                save(self._take_unsaved())
+            raise
+        finally:
+            self._unsaved = None
 
-    def now(self, case: Case, scorers: Iterable[Scorer]) -> Scores:
-        """Grade with scorers that take no time."""
-        scores: Scores = {}
-        for scorer in scorers:
+    def score_now(self, subject: RunToScore) -> None:
+        """Give a run the scores that take no time, and leave the slow scorers pending."""
+        with self.lock:
+            self._score_with(subject, self._instant, self.slow)
+
+    def score_again(self, subject: RunToScore, *, every_instant: bool = False) -> None:
+        """Score a run again after its documents or their ids changed, as `score_now` does.
+
+        `every_instant` also repeats the built-in metrics that read no documents, such as budgets.
+        """
+        scorers = [scorer for scorer in self.scorers if scorer.reads_documents]
+        if not subject.has_content:
+            by_id = bool(gold_grades(subject.item))
+            scorers = [s for s in scorers if by_id and s.spec.aspect == "retrieval"]
+            scorers = [s for s in scorers if s.pace == "instant"]
+        with self.lock:
+            due = {scorer.spec.name for scorer in (*scorers, *subject.pending_scorers)}
+            instant = [s for s in self._instant if every_instant or s.spec.name in due]
+            subject.case = None
+            self._score_with(subject, instant, [s for s in self.slow if s.spec.name in due])
+            if pending := [scorer.spec.name for scorer in subject.pending_scorers]:
+                # Should the process stop first, the old scores must not pass for new ones.
+                self.add_scores(subject, dict.fromkeys(pending, _OUTDATED))
+
+    def start(
+        self,
+        subject: RunToScore,
+        on_done: Callable[[], None] | None = None,
+        *,
+        judged: bool = True,
+    ) -> None:
+        """Start a run's pending scorers in the background, then call `on_done`.
+
+        With `judged=False`, those that ask the judge stay pending.
+        """
+        with self.lock:
+            scorers, case = subject.pending_scorers, subject.case
+            subject.pending_scorers, subject.case = (), None
+            if not judged:
+                subject.pending_scorers = [s for s in scorers if s.pace == "remote"]
+                scorers = [s for s in scorers if s.pace != "remote"]
+        if scorers:
+            self.background.submit(subject, case or self.case_of(subject), scorers, on_done)
+        elif on_done is not None:
+            on_done()
+
+    def finish(self, runs: Collection[RunToScore]) -> list[MetricSpec]:
+        """Run every pending scorer and wait for it. Returns a spec for each score name."""
+        self.background.drain()  # first, so that no outdated score arrives after its replacement
+        for subject in runs:
+            if subject.pending_scorers:
+                self.start(subject)
+        self.background.drain()
+        if self.names.has_grown:
+            for subject in runs:
+                self.add_scores(subject, self.names.spread(subject.run.scores))
+        return self.names.final_specs()
+
+    def case_of(self, subject: RunToScore) -> Case:
+        """Make what scorers see of a run that succeeded."""
+        spans = partial(self._load_spans, subject.run)
+        return case_of(subject.item, subject.run, subject.output, self._experiment, spans)
+
+    def add_scores(self, subject: RunToScore, scores: Scores) -> None:
+        """Merge scores into a run, and diagnose it once it has them all."""
+        with self.lock:
+            run = subject.run
+            run.scores = run.scores | scores  # a new dict: a writer may be reading the old one
+            if run.error is not None or len(run.scores) >= len(self.scorers):
+                update_diagnosis(subject, self.names.specs, self._experiment)
+            if self._unsaved is not None:
+                self._unsaved[subject] = None
+            if self._on_change is not None:
+                self._on_change(subject)
+
+    def _score_with(
+        self, subject: RunToScore, instant: Sequence[Scorer], slow: Sequence[Scorer]
+    ) -> None:
+        if subject.run.error is not None:
+            self.add_scores(subject, self._scores_of_failure(subject))
+            return
+        case, scores = subject.case or self.case_of(subject), {}
+        for scorer in instant:
             scores.update(grade(scorer, case))
-        return scores
+        subject.pending_scorers, subject.case = slow, case if slow else None
+        if scores or not slow:
+            self.add_scores(subject, scores)
 
-    def of_failure(self, item: DatasetItemResponse, experiment: ExperimentResponse) -> Scores:
-        """The scores of a run that raised, timed out or never ran."""
-        unseen = experiment.retrieval_seen is False
+    def _scores_of_failure(self, subject: RunToScore) -> Scores:
+        """Return every metric's score for a run that raised, timed out or never ran."""
+        unseen = self._experiment.retrieval_seen is False
         return {
             scorer.spec.name: _NO_RETRIEVAL
             if unseen and scorer.spec.aspect == "retrieval"
-            else grade_failure(scorer, item)
+            else grade_failure(scorer, subject.item)
             for scorer in self.scorers
         }
 
-    def submit(
-        self, case: Case, scorers: Sequence[Scorer], deliver: Callable[[Scores], None]
-    ) -> None:
-        """Grade in the background, then call `deliver` once. Calls to it never overlap."""
-        if self._interruption is not None:
-            raise self._interruption
-        request = _Request(case, deliver, len(scorers))
-        if not scorers:
-            with self._changed:
-                deliver({})
-        for scorer in scorers:
-            if scorer.pace == "remote":
-                self._release(self._remote, [_Job(scorer, request)])
-            else:
-                self._held.append(_Job(scorer, request))
-        # Handing over costs more than a cheap metric, so quick runs share a turn, unless the
-        # next task could change this one's output.
-        is_cheap = self._takes_turns or 0 < self._local.job_seconds < _QUICK_SECONDS
-        can_wait = is_cheap and isinstance(case.returned, str | int | float | None)
-        if not can_wait or time.monotonic() - self._last_turn > _TURN_SECONDS:
-            self.take_turn()
-
-    def drain(self) -> None:
-        self.take_turn()
-        self._wait(lambda: not self._local.open and not self._remote.open)
-
-    def close(self) -> None:
-        """Start nothing more and deliver nothing more."""
-        with self._changed:
-            self.closed = True
-        self.rest()
-
-    def rest(self) -> None:
-        """Let the threads end. New work starts new ones."""
-        for lane in (self._local, self._remote):
-            for _ in range(lane.threads):
-                lane.queue.put(None)
-            lane.threads = 0
-
-    def final_specs(self) -> list[MetricSpec]:
-        """One for each score name, in the order of the metrics."""
-        return [self.specs[name] for scorer in self.scorers for name in self.names_of(scorer)]
-
-    def names_of(self, scorer: Scorer) -> list[str]:
-        return list(self._names[scorer.spec.name].values()) or [scorer.spec.name]
-
-    def spread(self, scores: Scores) -> Scores:
-        """A scorer that named its own results failed or skipped under its own name: move that."""
-        moved = scores
-        for own, names in self._names.items():
-            if own in scores and names.keys() - {own}:
-                carried = {n: carry_over(scores[own], self.specs[n]) for n in names.values()}
-                moved = {name: score for name, score in carried.items() if score} | moved
-                if own not in names:
-                    del moved[own]
-        return moved
-
-    def take_turn(self) -> None:
-        held, self._held = self._held, []
-        if held:
-            self._release(self._local, held)
-            if self._takes_turns:
-                self._wait(lambda: not self._local.open)
-        self._last_turn = time.monotonic()
-
-    def _release(self, lane: _Lane, jobs: list[_Job]) -> None:
-        with self._changed:
-            if not lane.open:
-                lane.moved = time.monotonic()
-            lane.open += len(jobs)
-            self._staff(lane)
-        for job in jobs:
-            lane.queue.put(job)
-
-    def _staff(self, lane: _Lane) -> None:
-        for _ in range(lane.threads_wanted() - lane.threads):
-            lane.threads += 1
-            start_thread(partial(self._work, lane))
-
-    def _work(self, lane: _Lane) -> None:
-        suppressed.set(True)
-        current_step.set(None)
-        while (job := lane.queue.get()) is not None and not self.closed:
-            lane.running.add(job)
+    def _save_if_due(self, save: Callable[[list[RunToScore]], None]) -> None:
+        if self._unsaved and time.monotonic() - self._saved_at > _SAVE_SECONDS:
+            changed = self._take_unsaved()
             try:
-                started = time.monotonic()
-                scores = self._grade(job)
-                with self._changed:
-                    if job not in lane.running or self.closed:
-                        return
-                    lane.moved = time.monotonic()
-                    lane.job_seconds = 0.98 * lane.job_seconds + 0.02 * (lane.moved - started)
-                    self._complete(lane, job, scores)
-                    if lane.job_seconds > _QUICK_SECONDS:
-                        self._staff(lane)
-            except BaseException as interruption:
-                with self._changed:
-                    self._interruption = interruption
-                    self._changed.notify_all()
-                return
+                save(changed)
+            except BaseException:
+                with self.lock:
+                    self._unsaved = dict.fromkeys(changed) | self._unsaved
+                raise
+            self._saved_at = time.monotonic()
 
-    def _grade(self, job: _Job) -> Scores:
-        scorer, case = job.scorer, job.request.case
-        if self._stalls.count(scorer.spec.name) > 1:
-            return self._stalled(scorer)
-        return grade(scorer, case)
+    def _take_unsaved(self) -> list[RunToScore]:
+        with self.lock:
+            changed, self._unsaved = list(self._unsaved or ()), {}
+        return changed
 
-    def _complete(self, lane: _Lane, job: _Job, scores: Scores) -> None:
-        lane.running.discard(job)
-        request = job.request
-        for name, score in scores.items():
-            request.scores[self._claim(job.scorer.spec, name, score)] = score
-        request.remaining -= 1
-        if not request.remaining:
-            request.deliver(request.scores)
-        lane.open -= 1
-        self._last_progress = time.monotonic()
-        if not lane.open:
-            self._changed.notify_all()
 
-    def _claim(self, spec: MetricSpec, name: str, score: Score) -> str:
-        """The name to store a result under: its own, unless another metric has that."""
-        names = self._names[spec.name]
-        if name not in names:
-            if name == spec.name and score.value is None:
-                return name
-            taken = name != spec.name and name in self.specs
-            names[name] = f"{spec.name}.{name}" if taken else name
-            self.specs[names[name]] = spec if name == spec.name else spec.under(names[name])
-        return names[name]
-
-    def _wait(self, done: Callable[[], bool]) -> None:
-        since = time.monotonic()
-        with self._changed:
-            while not done():
-                if self._interruption is not None:
-                    raise self._interruption
-                raise_if_cancelled()
-                judge_alive = self._judge.last_activity if self._judge else since
-                if time.monotonic() - max(since, self._last_progress, judge_alive) > self.timeout:
-                    self._leave_behind()
-                    since = time.monotonic()
-                self._staff(self._local)
-                self._changed.wait(_POLL_SECONDS)
-
-    def _leave_behind(self) -> None:
-        """Give up on the calls in progress. A metric that stalls twice is not called again."""
-        for lane in (self._local, self._remote):
-            stuck = list(lane.running)
-            self._stalls += {job.scorer.spec.name for job in stuck}
-            for job in stuck:
-                self._complete(lane, job, self._stalled(job.scorer))
-            lane.threads -= len(stuck)
-            self._staff(lane)
-
-    def _stalled(self, scorer: Scorer) -> Scores:
-        reason = f"TimeoutError: scoring made no progress for {self.timeout:g} s (see timeout=)."
-        return {scorer.spec.name: Score(None, ERROR, reason)}
+def update_diagnosis(
+    subject: RunToScore, specs: Mapping[str, MetricSpec], experiment: ExperimentResponse
+) -> None:
+    """Diagnose a run from its scores. With no text and no gold ids, its old diagnosis stays."""
+    if subject.has_content or gold_grades(subject.item):
+        run = subject.run
+        id_field = matchable_field(experiment, run)
+        run.diagnosis, run.dropped_by = diagnose(subject.item, run, specs, id_field)

@@ -3,6 +3,8 @@ import json
 import subprocess
 import sys
 import threading
+import time
+from contextlib import suppress
 from textwrap import dedent
 
 import pytest
@@ -315,7 +317,7 @@ def test_a_result_that_is_no_longer_given_leaves_no_old_score(og):
     assert stored(og, "some") == [None, 1, None]
 
 
-def test_an_interrupted_attempt_changes_nothing(og):
+def test_an_interrupted_attempt_never_mixes_old_scores_with_new(og):
     def interrupted(sample):
         if sample.item_id == "c":
             raise KeyboardInterrupt
@@ -324,7 +326,57 @@ def test_an_interrupted_attempt_changes_nothing(og):
     run(og, metrics=[metric(lambda sample: 1, name="interrupted")])
     with pytest.raises(KeyboardInterrupt):
         rescore(og, "exact_match", interrupted, scoring_threads=1)
-    assert og.get_experiment("capitals").metrics == {"interrupted": 1}
+    result = og.get_experiment("capitals")
+    assert stored(og, "interrupted") == [0, 0, None]
+    assert "has not reached" in result.items[2].metric_errors["interrupted"]
+    assert "Re-scoring with interrupted has not finished" in str(result.summary())
+
+    rescore(og, metric(lambda sample: 0.5, name="interrupted"))
+    assert stored(og, "interrupted") == [0.5] * 3
+    assert "not finished" not in str(og.get_experiment("capitals").summary())
+
+
+def test_a_metric_that_gave_no_score_before_the_interruption_replaces_nothing(og):
+    def broken(sample):
+        raise KeyboardInterrupt if sample.item_id == "c" else ValueError
+
+    run(og, metrics=[metric(lambda sample: 1, name="broken")])
+    with pytest.raises(KeyboardInterrupt):
+        rescore(og, "exact_match", broken, scoring_threads=1)
+    assert og.get_experiment("capitals").metrics == {"broken": 1}
+
+
+def test_scores_are_in_the_store_while_a_later_call_is_still_under_way(og):
+    def patient(sample):
+        """Scores the last run 1 only if it sees the first run's score arrive."""
+        for _ in range(200 if sample.item_id == "c" else 0):
+            if og.get_experiment("capitals").items[0].scores.get("patient") == 0.5:
+                return 1
+            time.sleep(0.05)
+        return 0.5
+
+    run(og)
+    rescore(og, patient, scoring_threads=1)
+    assert stored(og, "patient") == [0.5, 0.5, 1]
+
+
+def test_interrupted_re_scoring_keeps_the_scores_that_were_paid_for(og):
+    """They are in the store at once, or the next call does not pay for them again."""
+    calls = []
+
+    def faithfulness(sample):
+        calls.append(sample.item_id)
+        if len(calls) == 90:
+            raise KeyboardInterrupt
+        return 1.0
+
+    rows = [{"id": str(n), "input": f"Question {n}?"} for n in range(100)]
+    og.evaluate(dataset=rows, task=lambda item: "Yes.", metrics=[], name="nightly")
+    with suppress(KeyboardInterrupt):
+        og.evaluate_experiment("nightly", [faithfulness], scoring_threads=1, verbose=0)
+    kept = sum(run.scores.get("faithfulness") == 1 for run in og.get_experiment("nightly").items)
+    og.evaluate_experiment("nightly", [faithfulness], scoring_threads=1, verbose=0)
+    assert kept >= 85 or len(calls) <= 105
 
 
 def test_metrics_run_on_as_many_threads_as_asked(og):

@@ -119,7 +119,7 @@ def test_a_write_that_fails_halfway_costs_no_run_its_stages(og, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(store, "update_experiment", fail)
         writer.update({"status": "failed"})
-        writer.add(LiveRun(experiment_id, None, Run("a", stages=stages)))
+        writer.add(LiveRun(None, Run("a", stages=stages), experiment_id=experiment_id))
         with pytest.raises(OpengradeConnectionError):
             writer.flush()
     writer.flush()

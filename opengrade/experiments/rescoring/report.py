@@ -17,12 +17,12 @@ from opengrade.runtime.instance import Runtime
 
 
 def warn_of_unscored(rescoring: Rescoring) -> None:
-    """A metric that skipped every run has no entry in the result, so it is named here."""
+    """Warn of mappings that found nothing, and of metrics that skipped every run."""
     for name in rescoring.unmapped:
         message = f"scoring_key_mapping[{name!r}] names a key that no item or output has."
         warnings.warn(clean(message), stacklevel=3)
     for spec in rescoring.specs:
-        scores = [row.scores[spec.name] for row in rescoring.successes]
+        scores = [subject.run.scores[spec.name] for subject in rescoring.successes]
         if all(score.label == SKIPPED for score in scores):
             ((reason, _),) = Counter(score.explanation for score in scores).most_common(1)
             message = f"{spec.name} scored no run. {reason or 'It returned None for each.'}"
@@ -51,10 +51,10 @@ def _heading(rescoring: Rescoring, sheet: ScoreSheet) -> Iterator[Line]:
     if rescoring.specs:
         names = ", ".join(spec.name for spec in rescoring.specs)
         yield Line(f"{count(len(rescoring.successes), 'run')} scored with {names}.")
-    if rescoring.redefined:
-        yield Line(f"Replaced scores of other settings or code: {', '.join(rescoring.redefined)}.")
-    if rescoring.kept:
-        kept = count(rescoring.kept, "earlier score")
+    if redefined := rescoring.writer.redefined(rescoring.specs):
+        yield Line(f"Replaced scores of other settings or code: {', '.join(redefined)}.")
+    if rescoring.writer.kept:
+        kept = count(rescoring.writer.kept, "earlier score")
         yield Line(f"Kept {kept} where the metric failed this time.", "warning")
 
 

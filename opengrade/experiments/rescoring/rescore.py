@@ -27,7 +27,6 @@ from opengrade.results.links import Links
 from opengrade.results.lookup import ExperimentNotFound, find_experiment, is_uuid
 from opengrade.results.stored import Records, load_records, save_sheet
 from opengrade.runtime.instance import Runtime
-from opengrade.scoring.coordinator import Scoring
 from opengrade.scoring.metrics_sets import default_set
 from opengrade.scoring.session import open_session_judge, runtime_for
 
@@ -52,7 +51,8 @@ def evaluate_experiment(
 ) -> EvaluationResult:
     """Score the stored outputs of an experiment, and add the scores to it.
 
-    A metric that it already has is computed afresh and replaced, in one write at the end.
+    A metric that it already has is computed afresh and replaced. Scores are stored as they come
+    in, so an interruption loses none.
 
     Args:
         experiment_name: A name, meaning its latest finished experiment, or `alias:<name>`.
@@ -78,16 +78,17 @@ def evaluate_experiment(
     try:
         plan = _plan(runtime, records, metrics, scoring_key_mapping, judge)
         _check_stored(plan, records)
-        rescoring = Rescoring(runtime, records, plan)
+        rescoring = Rescoring(runtime, records, plan, judge)
         plan.check(records.items)
-        _score(rescoring, judge, scoring_threads, quiet=verbose < 1 or runtime.settings.quiet)
+        quiet = verbose < 1 or runtime.settings.quiet
+        with progress("Re-scoring", len(rescoring.runs), quiet=quiet) as advance:
+            sheet = rescoring.score(scoring_threads, advance)
     finally:
         if judge is not None:
             judge.cancel()
             judge.close()
     results = rescoring.test_results()
     overall = _experiment_scores(experiment_scoring_functions or (), results)
-    sheet = rescoring.write()
     private = CONTENT_NOTE in experiment.notes
     save_sheet(runtime.store, sheet, _changes(sheet, plan, judge, overall), cache=not private)
     url = Links(runtime.settings, experiment.project_id).experiment(experiment.id)
@@ -179,15 +180,6 @@ def _may_need_text(scorer: Scorer, by_ids: bool) -> bool:
     if kind not in KINDS or kind in ("evidence_share", "tool_call_success"):
         return True
     return scorer.spec.aspect == "answer" or (scorer.spec.aspect == "retrieval" and not by_ids)
-
-
-def _score(rescoring: Rescoring, judge: "JudgeSession | None", threads: int, quiet: bool) -> None:
-    scoring = Scoring(rescoring.scorers, threads=threads, judge=judge)
-    try:
-        with progress("Re-scoring", len(rescoring.successes), quiet=quiet) as advance:
-            rescoring.score(scoring, advance)
-    finally:
-        scoring.close()
 
 
 def _experiment_scores(

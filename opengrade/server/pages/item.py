@@ -15,7 +15,7 @@ from opengrade.models.items import DatasetItemResponse, gold_quotes
 from opengrade.models.privacy import CONTENT_NOTE
 from opengrade.models.runs import Run
 from opengrade.models.traces import Trace
-from opengrade.results.views import is_retrieval_only
+from opengrade.scoring.cases import is_retrieval_only
 from opengrade.server.pages.selection import Selecting
 from opengrade.server.pages.visit import Visit, Visiting, go_to
 

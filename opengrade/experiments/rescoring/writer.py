@@ -1,0 +1,130 @@
+"""Storing new scores among an experiment's old ones, as they come in.
+
+Scores of different settings never share a name. So when a name first gets a score of new
+settings, every run that is still to be scored gets an ERROR under it, in the same write.
+"""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from opengrade.analysis.sheet import ScoreSheet, build_sheet
+from opengrade.models.privacy import CONTENT_NOTE, hide_scores
+from opengrade.models.runs import RunScores
+from opengrade.models.scores import ERROR, MetricSpec, Score
+from opengrade.results.stored import Records, load_records
+from opengrade.runtime.instance import Runtime
+from opengrade.scoring.cases import RunToScore
+from opengrade.scoring.coordinator import update_diagnosis
+from opengrade.scoring.names import Scores
+
+NewScores = Iterable[tuple[RunToScore, Scores]]
+"""Runs, each with the scores that this re-scoring has given it."""
+
+_NOT_REACHED = Score(None, ERROR, "Re-scoring has not reached this run. If it stopped, repeat it.")
+
+
+class ScoreWriter:
+    """Merges new scores into the stored runs, in the store and in `records`."""
+
+    def __init__(self, runtime: Runtime, records: Records) -> None:
+        self.kept = 0
+        """How many stored scores stayed because their metric failed this time."""
+        self._runtime, self._records, self._experiment = runtime, records, records.experiment
+        self._stored_runs = {(run.item_id, run.repeat): run for run in records.runs}
+        self._old_specs = {spec.name: spec for spec in self._experiment.metrics}
+        self._begun: set[str] = set()
+
+    def has_begun(self, specs: Iterable[MetricSpec]) -> bool:
+        """Whether `write_part` has already been given each of these specs."""
+        return all(spec.name in self._begun for spec in specs)
+
+    def redefined(self, specs: Iterable[MetricSpec]) -> list[str]:
+        """Return the names whose earlier scores were made with other settings or other code."""
+        return [s.name for s in specs if s.name in self._old_specs and not self._is_unchanged(s)]
+
+    def write_part(self, new: NewScores, specs: Sequence[MetricSpec]) -> None:
+        """Store the scores of `specs` so far. Unless they have all begun, pass every run."""
+        store, id_ = self._runtime.store, self._experiment.id
+        if notes := {_topic(s): _unfinished(s) for s in specs if s.name not in self._begun}:
+            store.update_experiment(id_, {"notes": notes})
+        filled = (
+            (subject, {spec.name: scores.get(spec.name, _NOT_REACHED) for spec in specs})
+            for subject, scores in new
+        )
+        store.write_scores(id_, self._merge(filled, specs), specs)
+        self._begun.update(spec.name for spec in specs)
+
+    def write_all(
+        self, new: NewScores, specs: Sequence[MetricSpec], unused_names: Collection[str]
+    ) -> ScoreSheet:
+        """Store every run's final scores, and return the experiment's sheet as it now is.
+
+        `unused_names` are those of scorers that gave all their results other names.
+        """
+        store, before = self._runtime.store, self._experiment
+        dropped = self._without_values(unused_names)
+        updates = self._merge(new, specs, dropped)
+        is_current = store.get_experiment(before.id).revision == before.revision
+        store.write_scores(before.id, updates, specs)
+        after = store.get_experiment(before.id)
+        finished = {_topic(spec) for spec in specs} & after.notes.keys()
+        if dropped or finished:
+            metrics = [spec for spec in after.metrics if spec.name not in dropped]
+            changes = {"metrics": metrics, "notes": dict.fromkeys(finished)}
+            after = store.update_experiment(before.id, changes)
+        records = self._records if is_current else load_records(store, after)
+        return build_sheet(after, records.items, records.runs)
+
+    def _is_unchanged(self, spec: MetricSpec) -> bool:
+        return spec.name in self._old_specs and spec.same_settings(self._old_specs[spec.name])
+
+    def _without_values(self, names: Collection[str]) -> set[str]:
+        """Find the stored metrics, among `names`, that scored no run that succeeded.
+
+        A scorer that failed on every run was stored under its own name. Once it has named its
+        results, those errors go.
+        """
+        successes = [run.scores for run in self._records.runs if run.error is None]
+        return {
+            name
+            for name in self._old_specs.keys() & names
+            if all(name not in scores or scores[name].value is None for scores in successes)
+        }
+
+    def _merge(
+        self, new: NewScores, specs: Sequence[MetricSpec], dropped: Collection[str] = ()
+    ) -> list[RunScores]:
+        """Apply new scores to the runs in `records`, and return the changes to store."""
+        unchanged = [spec.name for spec in specs if self._is_unchanged(spec)]
+        all_specs = self._old_specs | {spec.name: spec for spec in specs}
+        all_specs = {name: spec for name, spec in all_specs.items() if name not in dropped}
+        self.kept = 0
+        return [self._merge_one(subject, scores, unchanged, all_specs) for subject, scores in new]
+
+    def _merge_one(
+        self,
+        subject: RunToScore,
+        scores: Scores,
+        unchanged: Sequence[str],
+        specs: Mapping[str, MetricSpec],
+    ) -> RunScores:
+        run = self._stored_runs[subject.run.item_id, subject.run.repeat]
+        for name in unchanged:
+            old = run.scores.get(name)
+            if scores[name].label == ERROR and old is not None and old.value is not None:
+                scores = {other: score for other, score in scores.items() if other != name}
+                self.kept += 1
+        run.scores |= scores
+        has_content = CONTENT_NOTE not in self._experiment.notes
+        stored = RunToScore(subject.item, run, has_content=has_content)
+        update_diagnosis(stored, specs, self._experiment)
+        if not (has_content and self._runtime.settings.capture_content):
+            scores = hide_scores(scores)
+        return RunScores(run.item_id, run.repeat, scores, run.diagnosis, run.dropped_by)
+
+
+def _topic(spec: MetricSpec) -> str:
+    return f"re-scoring {spec.name}"
+
+
+def _unfinished(spec: MetricSpec) -> str:
+    return f"Re-scoring with {spec.name} has not finished. If it stopped, repeat it."

@@ -1,0 +1,78 @@
+"""A run on its way through scoring, and the `Case` that its scorers see."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from opengrade.metrics.scorer import Case, Scorer
+from opengrade.models.evidence import why_unknown
+from opengrade.models.experiments import ExperimentResponse
+from opengrade.models.items import DatasetItemResponse
+from opengrade.models.runs import Run
+from opengrade.models.traces import Span
+
+DOC_ID_ERROR = "doc_id_error"
+"""Key in a run's context: what `doc_id=` raised on one of its documents."""
+
+
+@dataclass(slots=True, eq=False)
+class RunToScore:
+    """A run with its item, wherever it came from: a task, the store, a log or a trace."""
+
+    item: DatasetItemResponse
+    run: Run
+    output: Any = None
+    """The object that the app returned while it lives, else `run.output`, its stored form."""
+    has_content: bool = field(default=True, kw_only=True)
+    """False if it was read from a store that keeps no text."""
+    pending_scorers: Sequence[Scorer] = field(default=(), kw_only=True)
+    """The slow scorers that have not been started on it."""
+    case: Case | None = field(default=None, kw_only=True)
+    """What the pending scorers will see, if that is already made."""
+    scoring_seconds: float = field(default=0.0, kw_only=True)
+    """The time that slow scorers have spent on it."""
+
+
+def is_retrieval_only(experiment: ExperimentResponse) -> bool:
+    return experiment.retrieval_k is not None
+
+
+def case_of(
+    item: DatasetItemResponse,
+    run: Run,
+    output: Any,
+    experiment: ExperimentResponse,
+    spans: Callable[[], list[Span]] = list,
+) -> Case:
+    """Make what scorers see of a run. `output` is the app's own object, else `run.output`."""
+    documents = documents_of(run, experiment)
+    stored = run.output
+    if is_retrieval_only(experiment):
+        output = stored = documents  # what the retriever returned is not stored in its own shape
+    conflict = run.context.get(DOC_ID_ERROR) or experiment.id_conflict
+    context = context_of(run, documents)
+    case = Case(item, stored, documents, context, run.trace_id, run.repeat, conflict, spans, output)
+    if run.evidence is not None:
+        case.prompts = run.prompts
+    if documents is None and experiment.retrieval_seen:
+        case.unknown_documents = f"The documents are unknown: {why_unknown(run.documents_source)}"
+    return case
+
+
+def documents_of(run: Run, experiment: ExperimentResponse) -> list[dict[str, Any]] | None:
+    """Return the run's documents as dicts, with the experiment's id field as their `id`."""
+    if run.documents is None:
+        return None
+    id_field = experiment.id_field
+    return [document.as_dict(id_field) for document in run.documents]
+
+
+def context_of(run: Run, documents: list[dict[str, Any]] | None) -> dict[str, Any]:
+    """Return a copy of the run's context, with the documents in it."""
+    return dict(run.context) if documents is None else {"documents": documents, **run.context}
+
+
+def matchable_field(experiment: ExperimentResponse, run: Run) -> str | None:
+    """Return the id field, or None if the run's documents can't be matched with gold ids."""
+    usable = experiment.retrieval_seen and not experiment.id_conflict
+    return experiment.id_field if usable and DOC_ID_ERROR not in run.context else None
