@@ -18,8 +18,8 @@ from llama_index.core.workflow import Event, StopEvent
 
 from opengrade.integrations.llama_index import model_calls, roles
 from opengrade.integrations.llama_index.derived_nodes import (
-    has_outside_nodes,
     is_reindexed,
+    new_list,
     traced_to_sources,
 )
 from opengrade.integrations.llama_index.frames import Frame
@@ -73,11 +73,15 @@ def outline(value: Any, depth: int = 0) -> Any:
 
 
 def _documents(frame: Frame, nodes: Any) -> list[Document]:
-    """Copy the nodes given to a step, or reuse the copies just made of the same nodes."""
+    """Copy the nodes given to a step, or reuse the copies just made if nothing has changed."""
     latest = frame.outer and frame.outer.documents
-    if latest and [id(made._original) for made in latest] == [id(node) for node in nodes]:
+    if latest and len(latest) == len(nodes) and all(map(_is_copy_of, latest, nodes)):
         return latest
     return [to_document(node) for node in nodes]
+
+
+def _is_copy_of(document: Document, node: Any) -> bool:
+    return document._original is node and document.text == node.get_content()
 
 
 def _first(arguments: Arguments) -> Any:
@@ -109,8 +113,8 @@ def note_nodes(frame: Frame, arguments: Arguments) -> None:
     """Record the nodes given to a synthesizer. A subclass may pass fewer to the stock method."""
     if frame.role is roles.SYNTHESIZER and "nodes" in arguments:
         given = frame.step.input_documents = _documents(frame, arguments["nodes"])
-        if frame.step.record.steps is not None and has_outside_nodes(frame, given):
-            frame.step.documents = traced_to_sources(frame, given)
+        if frame.step.record.steps is not None:
+            frame.step.documents = new_list(frame, given)
 
 
 def _begin_engine(frame: Frame, arguments: Arguments) -> None:

@@ -60,7 +60,19 @@ def traced_to_sources(frame: Frame, documents: list[Document]) -> list[Document]
     return kept
 
 
-def has_outside_nodes(frame: Frame, documents: list[Document]) -> bool:
+def new_list(frame: Frame, given: list[Document]) -> list[Document] | None:
+    """The nodes given to a synthesizer, if earlier lists would not explain its prompt."""
+    if _has_outside_nodes(frame, given):
+        return traced_to_sources(frame, given)
+    by_id = {document.id: document for document in given}
+    if any(by_id[document.id].text != document.text for document in given):
+        return None  # Pieces of a document share its id, and it counts once, as it was found.
+    found = {document.id: document.text.strip() for document in _earlier_documents(frame)}
+    is_reworded = any(found.get(id_, "") not in document.text for id_, document in by_id.items())
+    return traced_to_sources(frame, [*by_id.values()]) if is_reworded else None
+
+
+def _has_outside_nodes(frame: Frame, documents: list[Document]) -> bool:
     """Whether a synthesizer was given text that no step found or wrote, as a web search gives."""
     steps, earlier = frame.step.record.steps or [], _earlier_documents(frame)
     known = {document.id for document in earlier}

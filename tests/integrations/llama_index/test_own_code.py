@@ -275,6 +275,19 @@ def test_nodes_from_outside_any_retriever_count_where_the_synthesizer_got_them(o
     assert both_ways(og, AddsTheWeb()) == (ids, ids, 1)
 
 
+def test_nodes_that_are_reworded_on_their_way_to_the_synthesizer_keep_their_ids(og):
+    class Translates(RetrieverQueryEngine):
+        def retrieve(self, query_bundle):
+            nodes = super().retrieve(query_bundle)[:2]
+            for hit in nodes:
+                hit.node.text = hit.node.text[::-1]
+            return nodes
+
+    app = Translates.from_args(RETRIEVER, llm=LLM)
+
+    assert both_ways(og, app) == (REFUND[:2], REFUND[:2], 1)
+
+
 def test_a_document_cut_into_several_citations_counts_once(og):
     splitter = TokenTextSplitter(chunk_size=8, chunk_overlap=0)
     app = CitationQueryEngine(RETRIEVER, llm=LLM, text_splitter=splitter)
