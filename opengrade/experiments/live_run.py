@@ -9,12 +9,13 @@ from typing import Any, Self
 from opengrade.evidence.observe import observe
 from opengrade.experiments.options import RunOptions
 from opengrade.models.answers import stored_output
+from opengrade.models.attributes import DATASET_ITEM_ID, EXPERIMENT_ID, REPEAT
 from opengrade.models.documents import Document, id_text, to_document
 from opengrade.models.items import DatasetItemResponse, private_copy
 from opengrade.models.plain import plain
 from opengrade.models.runs import ItemRun, Run
 from opengrade.models.secrets import describe_error
-from opengrade.models.traces import DATASET_ITEM_ID, EXPERIMENT_ID, REPEAT, RUN_SPAN_PREFIX, Span
+from opengrade.models.traces import RUN_SPAN_PREFIX, Span
 from opengrade.scoring.cases import DOC_ID_ERROR, RunToScore
 from opengrade.tracing.record import UNSET, RunRecord, Step, current_step, suppressed
 
@@ -133,7 +134,7 @@ class LiveRun(RunToScore):
         record = root.record
         self._read_output(options.retrieval_only)
         seen = observe(record)
-        run.latency_ms = max((self._seconds or 0.0) - record.unneeded_seconds, 0.0) * 1000
+        run.latency_ms = (self._seconds or 0.0) * 1000
         run.context["latency_ms"] = run.latency_ms
         run.context.update(seen.context)
         run.documents, run.documents_source, run.stages = seen.documents, seen.source, seen.stages

@@ -3,10 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-EXPERIMENT_ID = "opengrade.experiment_id"
-DATASET_ITEM_ID = "opengrade.dataset_item_id"
-REPEAT = "opengrade.repeat"
-RETRIEVAL_QUERY = "opengrade.retrieval.query"
 RUN_SPAN_PREFIX = "opengrade.eval "
 """How the name of the root span of an experiment's run begins."""
 

@@ -140,12 +140,8 @@ class RunRecord:
     """When an item's latency and time limit began to count, by `time.perf_counter`."""
     time_limit: float | None = None
     """The seconds after which the run fails, if there is an `item_timeout`."""
-    unneeded_seconds = 0.0
-    """What a retrieval-only run spent on an answer, or waiting for one. It is not latency."""
     note: str | None = None
     """A sentence for the experiment's summary."""
-    shared: dict[Any, Any] | None = None
-    """Where each item has an app of its own, what those apps have learnt together."""
     outer_span_id: int | None = None
     """The span, recorded elsewhere, whose trace this record continues."""
     mirror_of: Callable[[Step], Any] | None = None

@@ -86,6 +86,27 @@ def test_a_trace_from_another_process_counts(og):
     assert og.get_experiment("remote").metrics["hit@1"] == 1
 
 
+def test_rescoring_takes_in_traces_that_came_late(og):
+    experiment_id = run_all(og, lambda *ids: None)
+    assert documents_of(og) == [None, None]
+    for item_id in PAGES:
+        answer(og, experiment_id, item_id)
+    for _ in range(2):
+        og.evaluate_experiment("remote", ["hit@1"], verbose=0)
+        result = og.get_experiment("remote")
+        assert result.metrics["hit@1"] == 1
+        assert [run.context["total_tokens"] for run in result.items] == [42, 42]
+
+
+def test_a_trace_that_serves_several_items_gives_each_its_own_part(og):
+    experiment_id = run_all(og, lambda *ids: None)
+    with og.span("batch"):
+        for item_id in PAGES:
+            answer(og, experiment_id, item_id)
+    og.evaluate_experiment("remote", ["hit@1"], verbose=0)
+    assert documents_of(og) == [["refunds"], ["shipping"]]
+
+
 def test_what_the_task_logged_wins_over_a_bound_trace(og):
     logged = {"documents": FOUND[1:], "context": {"search_query": "logged"}}
     run_all(og, lambda *ids: in_thread(answer, og, *ids), **logged)

@@ -57,6 +57,7 @@ def test_a_gen_ai_call_has_its_messages_tools_and_tokens(encode):
     assert call.reply == Message("assistant", ANSWER)
     assert (call.provider, call.model) == ("openai", "small")
     assert (call.prompt_tokens, call.completion_tokens) == (1000, 347)
+    assert observe_spans([span(attributes)]).answer == ANSWER
     assert unread_attributes(span(attributes)) == {"server.address": "localhost"}
 
 
@@ -101,6 +102,25 @@ def test_a_gen_ai_trace_gives_the_documents_in_its_prompt():
     seen = observe_spans(spans)
     assert ([d.id for d in seen.documents], seen.search_query) == (["refunds"], "refund")
     assert step_of(spans[-1]).call is None
+
+
+def test_manual_spans_that_hold_only_an_input_and_an_output_are_read():
+    """This is all that version 0.1.0 stored of them."""
+
+    def stored(kind, given, returned):
+        values = {"input.value": json.dumps(given), "output.value": json.dumps(returned)}
+        types = dict.fromkeys(["input.mime_type", "output.mime_type"], "application/json")
+        return {KIND: kind} | values | types
+
+    found = [{"id": "shipping", "text": SHIPPING}, {"id": "refunds", "text": REFUNDS}]
+    seen = observe_spans(
+        [
+            span(stored("CHAIN", {"question": "Refunds?"}, ANSWER)),
+            span(stored("RETRIEVER", {"k": 2, "words": "refund"}, found), "b", "a", 10),
+            span(stored("LLM", {"prompt": REFUNDS}, ANSWER), "c", "a", 20),
+        ]
+    )
+    assert ([d.id for d in seen.documents], seen.search_query) == (["refunds"], "refund")
 
 
 def test_a_span_around_one_call_lends_it_its_tokens_and_is_no_call_itself():

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from opengrade.analysis.sheet import ScoreSheet
 from opengrade.experiments.options import check_count
+from opengrade.experiments.rescoring.late_traces import load_records_with_late_traces
 from opengrade.experiments.rescoring.report import show, warn_of_unscored
 from opengrade.experiments.rescoring.result import EvaluationResult, TestResult
 from opengrade.experiments.rescoring.runs import Rescoring
@@ -25,7 +26,7 @@ from opengrade.models.secrets import describe_error
 from opengrade.reporting.progress import progress
 from opengrade.results.links import Links
 from opengrade.results.lookup import ExperimentNotFound, find_experiment, is_uuid
-from opengrade.results.stored import Records, load_records, save_sheet
+from opengrade.results.stored import Records, save_sheet
 from opengrade.runtime.instance import Runtime
 from opengrade.scoring.metrics_sets import default_set
 from opengrade.scoring.session import open_session_judge, runtime_for
@@ -73,7 +74,7 @@ def evaluate_experiment(
     _check_callables(scoring_key_mapping or {}, experiment_scoring_functions or ())
     runtime = runtime_for(og, project=project_name)
     experiment = _find(runtime, experiment_name, experiment_id)
-    records = load_records(runtime.store, experiment)
+    records = load_records_with_late_traces(runtime.store, experiment)
     judge = open_session_judge(runtime)
     try:
         plan = _plan(runtime, records, metrics, scoring_key_mapping, judge)

@@ -99,6 +99,8 @@ def _fill(step: Step, span: Span, fields: Fields) -> None:
     step.query_declared_at = fields.count(names.QUERY_DECLARED_AT)
     if step.kind == "LLM":
         step.call = read_call(step, fields)
+        if step.output is UNSET and step.call.reply is not None and step.call.reply.content:
+            step.output = step.call.reply.content
 
 
 def _kind(fields: Fields) -> str:
