@@ -161,8 +161,9 @@ class BackgroundScoring:
             self._local.grow(self._most_threads)
 
     def _grade(self, call: _Call) -> Scores:
+        # A metric's work is not traced. The thread is ours, so these need no reset.
         if not suppressed.get() or current_step.get() is not None:
-            suppressed.set(True)  # for good: the thread is ours, and a metric's work is not traced
+            suppressed.set(True)
             current_step.set(None)
         scorer = call.scorer
         if self._stalls and self._stalls[scorer.spec.name] >= _MOST_STALLS:
