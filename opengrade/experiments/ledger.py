@@ -8,6 +8,7 @@ runs say of a run's documents is settled once, at the end.
 import threading
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import product
 from typing import Any
 
 from opengrade.analysis.diagnosis import find_sightings
@@ -184,8 +185,9 @@ class Ledger:
 
     def _settle_documents(self) -> None:
         """Give each run the documents that the other runs show, and score it again."""
-        runs = [(live.item, live.run, live.has_content) for live in self.runs.values()]
-        if changed := {(run.item_id, run.repeat): run for run in self._settling.changes(runs)}:
+        if changed := {
+            (r.item_id, r.repeat): r for r in self._settling.changes(self.runs.values())
+        }:
             self.writer.flush()
             item_ids = list({item_id for item_id, _ in changed})
             for stored in self._runtime.store.get_runs(self.experiment.id, item_ids, stages=True):
@@ -209,8 +211,7 @@ class Ledger:
     def facts(self) -> dict[str, Any]:
         """What scoring found out about the experiment as a whole, as changes to it."""
         experiment, judge = self.experiment, self._plan.judge
-        runs = ((live.item, live.run) for live in self.runs.values())
-        notes = retrieval_notes(experiment, self.items.values(), runs, self.ids)
+        notes = retrieval_notes(experiment, self.items.values(), self.runs.values(), self.ids)
         notes["judge stopped"] = judge.stopped if judge else None
         if self._run_note:
             notes["target"] = self._run_note
@@ -227,8 +228,9 @@ class Ledger:
                 self._plan.close()
 
     def ordered(self) -> list[LiveRun]:
-        position = {item_id: index for index, item_id in enumerate(self.items)}
-        return sorted(self.runs.values(), key=lambda e: (position[e.run.item_id], e.run.repeat))
+        """The runs so far, in dataset order."""
+        keys = product(self.items, range(self.experiment.repeats))
+        return [self.runs[key] for key in keys if key in self.runs]
 
     def _is_unscored(self, run: Run, scorer: Scorer) -> bool:
         score = run.scores.get(scorer.spec.name)

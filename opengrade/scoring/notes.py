@@ -1,6 +1,6 @@
 """What the summary says of how an experiment's documents were seen and matched with the gold."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from opengrade.metrics.ids import IdField
 from opengrade.metrics.retrieval import goes_by_quotes, lacks_gold
@@ -8,6 +8,7 @@ from opengrade.models.evidence import RunEvidence, why_unknown
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.items import DatasetItemResponse, gold_grades
 from opengrade.models.runs import Run
+from opengrade.scoring.cases import RunToScore
 
 _NO_RETRIEVAL = (
     "No retrieval was seen, so retrieval metrics have no score. Retrieve through a LangChain or "
@@ -28,7 +29,7 @@ _PROMPT_NOT_SEEN = (
 def retrieval_notes(
     experiment: ExperimentResponse,
     items: Iterable[DatasetItemResponse],
-    runs: Iterable[tuple[DatasetItemResponse, Run]],
+    runs: Collection[RunToScore],
     ids: IdField,
 ) -> dict[str, str | None]:
     """The summary's sentences, by topic. None takes back a note of an earlier attempt."""
@@ -37,9 +38,8 @@ def retrieval_notes(
         and any(spec.aspect == "retrieval" for spec in experiment.metrics)
         and not all(map(lacks_gold, items))
     )
-    runs = list(runs)
-    all_runs = [run for _, run in runs]
-    by_ids = any(_goes_by_ids(item, run, experiment.id_field) for item, run in runs)
+    all_runs = [one.run for one in runs]
+    by_ids = any(_goes_by_ids(one.item, one.run, experiment.id_field) for one in runs)
     return {
         "documents": _NO_RETRIEVAL if unseen else None,
         "unseen prompts": _PROMPT_NOT_SEEN if any(map(_answered_unseen, all_runs)) else None,

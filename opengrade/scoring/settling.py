@@ -1,13 +1,13 @@
 """Settling an experiment's documents when it ends, from what all of its runs showed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from opengrade.evidence.known import KnownTexts, SearchResults
 from opengrade.evidence.settle import Peers, settle
 from opengrade.models.documents import Stage
-from opengrade.models.items import DatasetItemResponse
 from opengrade.models.runs import Run
+from opengrade.scoring.cases import RunToScore
 
 
 class Settling:
@@ -26,18 +26,17 @@ class Settling:
         if run.evidence is not None and run.evidence.has_open_calls:
             self._stages[run.item_id, run.repeat] = run.stages
 
-    def changes(self, runs: Sequence[tuple[DatasetItemResponse, Run, bool]]) -> Iterator[Run]:
-        """A changed copy of each run whose documents the others change. The copy has no stages.
-
-        Each run comes with its item, and whether its text is at hand.
-        """
-        if not any(_called_model(run) for _, run, _ in runs):
+    def changes(self, subjects: Collection[RunToScore]) -> Iterator[Run]:
+        """A changed copy of each run whose documents the others change. The copy has no stages."""
+        runs = [subject.run for subject in subjects]
+        if not any(map(_called_model, runs)):
             return
-        searched = bool(self._more_known) or any(saw_retrieval(run) for _, run, _ in runs)
-        peers = Peers([run for _, run, _ in runs], [self._found, *self._more_known])
-        for item, run, has_content in runs if searched else ():
+        searched = bool(self._more_known) or any(map(saw_retrieval, runs))
+        peers = Peers(runs, [self._found, *self._more_known])
+        for subject in subjects if searched else ():
+            run, asked = subject.run, subject.item.input if subject.has_content else None
             stages = self._stages.get((run.item_id, run.repeat), [])
-            if settled := settle(run, stages, item.input if has_content else None, peers):
+            if settled := settle(run, stages, asked, peers):
                 yield replace(settled, stages=[])
 
 

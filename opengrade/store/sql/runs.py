@@ -24,12 +24,11 @@ _UPDATES_PER_BATCH = 2048
 class Runs(Part):
     def write_runs(self, experiment_id: str, runs: Sequence[Run]) -> None:
         # Encoded before the lock is taken. Of two with one key the last stays.
-        encoded = {(storable(run.item_id), run.repeat): _encode(run) for run in runs}
+        # In key order, the rows touch each page of the index once.
+        encoded = sorted({row[:2]: row for row in map(_encode, runs)}.values())
         with self.database.write(experiment_id) as connection:
             key = _touch(connection, experiment_id)
-            # In key order, the rows touch each page of the index once.
-            rows = [(key, *identity, *bodies) for identity, bodies in sorted(encoded.items())]
-            insert_rows(connection, schema.runs, rows, REPLACE)
+            insert_rows(connection, schema.runs, [(key, *row) for row in encoded], REPLACE)
 
     def write_scores(
         self, experiment_id: str, updates: Sequence[RunScores], metrics: Sequence[MetricSpec] = ()
@@ -105,11 +104,10 @@ def _touch(connection: Connection, experiment_id: str) -> int:
     return key
 
 
-def _encode(run: Run) -> tuple[bytes, bytes | None]:
-    """The stages go apart, since they are large and few readers want them."""
-    if run.stages:
-        return dumps(replace(run, stages=[])), dumps(run.stages)
-    return dumps(run), None
+def _encode(run: Run) -> tuple[str, int, bytes, bytes | None]:
+    """Make a run's row. The stages go apart, since they are large and few readers want them."""
+    body, stages = (replace(run, stages=[]), dumps(run.stages)) if run.stages else (run, None)
+    return storable(run.item_id), run.repeat, dumps(body), stages
 
 
 def _decode(body: bytes, stages: bytes | None) -> Run:
