@@ -60,10 +60,12 @@ def _bound_trace_ids(
 ) -> dict[RunKey, list[str]]:
     """The ids of the traces that are bound to each successful run, besides its own."""
     flush_stores()
-    own = {(run.item_id, run.repeat): run.trace_id for run in runs if run.error is None}
+    own = {run.trace_id for run in runs}
+    others = [binding for binding in store.list_bindings(experiment_id) if binding[2] not in own]
+    succeeded = {(run.item_id, run.repeat) for run in runs if run.error is None} if others else ()
     bound: dict[RunKey, list[str]] = {}
-    for item_id, repeat, trace_id in store.list_bindings(experiment_id):
-        if own.get((item_id, repeat), trace_id) != trace_id:
+    for item_id, repeat, trace_id in others:
+        if (item_id, repeat) in succeeded:
             bound.setdefault((item_id, repeat), []).append(trace_id)
     return bound
 

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain
 from operator import attrgetter
 from typing import Any
 
@@ -20,6 +21,7 @@ from opengrade.store.sql.schema import bindings, projects, storable, trace_score
 _SHOWN = 200
 """How many characters of a root span's texts the list shows and searches."""
 
+_ROWS_AT_ONCE = 128
 _REPEAT = re.compile("[0-9]{1,9}").fullmatch
 
 
@@ -99,8 +101,8 @@ class Traces(Part):
     def list_bindings(self, experiment_id: str) -> list[tuple[str, int, str]]:
         query = select(bindings).filter_by(experiment_id=experiment_id).order_by("trace_id")
         with self.database.read() as connection:
-            rows = connection.execute(query).all()
-        return [(item, int(repeat), trace) for _, trace, item, repeat in rows if _REPEAT(repeat)]
+            rows = chain.from_iterable(connection.execute(query).partitions(_ROWS_AT_ONCE))
+            return [(item, int(n), trace) for _, trace, item, n in rows if _REPEAT(n)]
 
 
 def _outermost_first(span: Span) -> tuple[bool, int, int]:
