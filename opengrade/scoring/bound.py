@@ -60,8 +60,12 @@ def _bound_trace_ids(
 ) -> dict[RunKey, list[str]]:
     """The ids of the traces that are bound to each successful run, besides its own."""
     flush_stores()
-    own = {run.trace_id for run in runs}
-    others = [binding for binding in store.list_bindings(experiment_id) if binding[2] not in own]
+    owners = {run.trace_id: run for run in runs}
+    others = [
+        (item_id, repeat, trace_id)
+        for item_id, repeat, trace_id in store.list_bindings(experiment_id)
+        if not (run := owners.get(trace_id)) or run.item_id != item_id or run.repeat != repeat
+    ]
     succeeded = {(run.item_id, run.repeat) for run in runs if run.error is None} if others else ()
     bound: dict[RunKey, list[str]] = {}
     for item_id, repeat, trace_id in others:
