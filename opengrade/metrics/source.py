@@ -52,7 +52,8 @@ def _definitions(tree: ast.AST, code: CodeType) -> Iterator[Definition]:
     line = code.co_firstlineno
     for node in ast.iter_child_nodes(tree):
         if hasattr(node, "end_lineno"):
-            first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+            parts: list[Any] = [node, *getattr(node, "decorator_list", ())]
+            first = min(part.lineno for part in parts)
             if not first <= line <= node.end_lineno:
                 continue
             is_function = isinstance(node, Definition) and first == line
