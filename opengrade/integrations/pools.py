@@ -12,7 +12,7 @@ from opengrade.integrations.hooks import wrapped_method
 from opengrade.tracing.record import Step, current_step, innermost_step, suppressed
 
 
-def steps_follow_thread_pools() -> AbstractContextManager[None]:
+def steps_follow_thread_pools() -> AbstractContextManager[object]:
     """Within the block, work that an item submits runs under that item's step."""
     # Not at the top: this import fails in an exit hook, where an app may still want to trace.
     from concurrent.futures import ThreadPoolExecutor

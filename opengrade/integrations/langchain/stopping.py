@@ -84,7 +84,7 @@ def stopper_for_step(name: str) -> Stopper:
     )
 
 
-def with_stop(app: Any, answer_key: str) -> Runnable[Any, Any] | None:
+def with_stop(app: Any, answer_key: str) -> Any:
     """A copy of the app that stops at its answer call, or None if that call is not plain to see.
 
     Where the app ends by building a dict, `answer_key` is the key that holds the answer.
