@@ -12,6 +12,8 @@ from opengrade.demo.search import PROMPT, Index, extract_answer
 
 
 class HelpRetriever(BaseRetriever):
+    """Searches the help pages and returns the top `k`."""
+
     index: Index
     k: int
 
@@ -23,6 +25,8 @@ class HelpRetriever(BaseRetriever):
 
 
 class Extractor(LLM):
+    """Stands in for a model: answers with text from its prompt."""
+
     @property
     def _llm_type(self) -> str:
         return "extractive"
@@ -32,7 +36,7 @@ class Extractor(LLM):
 
 
 def shortest_first(documents: list[Document]) -> list[Document]:
-    """A reranker meant to save tokens."""
+    """Keep the three shortest documents: a bad reranker, meant to save tokens."""
     return sorted(documents, key=lambda document: len(document.page_content))[:3]
 
 
@@ -41,6 +45,7 @@ def join(documents: list[Document]) -> str:
 
 
 def build_chain(rerank: bool = False) -> Runnable[str, str]:
+    """Build the app, with or without the bad reranker."""
     search: Runnable[str, list[Document]] = HelpRetriever(index=Index(), k=12 if rerank else 3)
     if rerank:
         search = search | shortest_first

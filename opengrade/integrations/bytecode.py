@@ -12,6 +12,7 @@ _DECIDES = ("POP_JUMP", "JUMP_IF", "CHECK_EXC_MATCH")
 
 
 def instructions(code: CodeType) -> list[dis.Instruction]:
+    """Disassemble code, leaving out the prefixes of large arguments."""
     return [op for op in dis.get_instructions(code) if op.opname != "EXTENDED_ARG"]
 
 
@@ -41,6 +42,7 @@ def _use(use: dis.Instruction, after: dis.Instruction) -> tuple[str, str]:
 
 
 def is_subscript(op: dis.Instruction) -> bool:
+    """Whether an instruction is `a[b]`. Python 3.14 spells it differently."""
     return op.opname == "BINARY_SUBSCR" or (op.opname == "BINARY_OP" and op.argrepr == "[]")
 
 

@@ -30,7 +30,7 @@ class _Seen:
 _seen: WeakKeyDictionary[RunRecord, _Seen] = WeakKeyDictionary()
 
 
-def retrieved(step: Step, documents: Sequence[Any]) -> list[Document]:
+def retrieved_documents(step: Step, documents: Sequence[Any]) -> list[Document]:
     """Read a retriever's result, and remember that this list has been seen."""
     documents = documents if isinstance(documents, list | tuple) else []
     if step.record.steps is not None:
@@ -40,8 +40,8 @@ def retrieved(step: Step, documents: Sequence[Any]) -> list[Document]:
     return list(map(to_document, documents))
 
 
-def produced(step: Step, output: Any) -> list[Document] | None:
-    """The list that a step returned, or the lists in its result that no step had before it."""
+def produced_documents(step: Step, output: Any) -> list[Document] | None:
+    """Find the list that a step returned, or the new lists in its result. None if there is none."""
     if isinstance(output, str):
         return [] if not output.strip() and _is_list(step.input) else None
     if not (found := list(_lists_in(output, None, _MAX_DEPTH))):
@@ -62,7 +62,7 @@ def produced(step: Step, output: Any) -> list[Document] | None:
 
 
 def printed_rows(content: Any) -> Any:
-    """What a tool returned, from the JSON or the `repr` that LangChain made of it."""
+    """Read back what a tool returned, from the JSON or the `repr` that LangChain made of it."""
     with suppress(ValueError, SyntaxError, AttributeError, RecursionError):
         if content.startswith(("[{", "{")):
             return orjson.loads(content)
@@ -80,10 +80,12 @@ def _read(member: Any) -> Document:
 
 
 def is_document_list(value: Any) -> bool:
+    """Whether this is a list of one or more Documents, with or without scores."""
     return isinstance(value, list | tuple) and bool(value) and all(map(_is_document, value))
 
 
 def holds_documents(value: Any) -> bool:
+    """Whether a list of documents is anywhere inside this value."""
     return any(members for _, members in _lists_in(value, None, _MAX_DEPTH))
 
 

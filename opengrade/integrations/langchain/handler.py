@@ -20,8 +20,8 @@ from opengrade.integrations.destination import Destination, in_experiment
 from opengrade.integrations.langchain.documents import (
     is_document_list,
     printed_rows,
-    produced,
-    retrieved,
+    produced_documents,
+    retrieved_documents,
 )
 from opengrade.integrations.langchain.messages import (
     begin_call,
@@ -87,7 +87,7 @@ class OpengradeCallbackHandler(BaseCallbackHandler):
                     step.input = _value(run["inputs"])
                 step.output = _value(outputs)
                 if step.record.steps is not None and step.kind == "CHAIN":
-                    step.documents = produced(step, outputs)
+                    step.documents = produced_documents(step, outputs)
             finally:
                 step.end()
 
@@ -101,7 +101,7 @@ class OpengradeCallbackHandler(BaseCallbackHandler):
     def on_retriever_end(self, documents: Sequence[Any], *, run_id: UUID, **run: Any) -> None:
         if (step := self._take(run_id)) is not None:
             try:
-                step.documents = retrieved(step, documents)
+                step.documents = retrieved_documents(step, documents)
             finally:
                 step.end()
 
@@ -121,9 +121,9 @@ class OpengradeCallbackHandler(BaseCallbackHandler):
                 step.output = snapshot(output.content if is_message else output)
                 if is_message and output.status == "error":
                     step.error = f"ToolException: {visible_text(output)}"
-                documents = produced(step, output)
+                documents = produced_documents(step, output)
                 if documents is None and is_message and step.record.steps is not None:
-                    documents = produced(step, printed_rows(output.content)) or None
+                    documents = produced_documents(step, printed_rows(output.content)) or None
                 if documents is not None:
                     step.documents, step.query = documents, _query_in(step.input)
             finally:

@@ -27,6 +27,8 @@ from opengrade.models.items import DatasetItemResponse
 
 
 class Inputs:
+    """Builds one app's input for each item."""
+
     def __init__(self, adapted: Adapted, name: str, *, remembers: bool) -> None:
         """`remembers` is whether the app gets its history from a memory and not from its input."""
         self._name = name
@@ -54,7 +56,7 @@ class Inputs:
                 needs.keys[key] = "" if key == self._thread and form != "dicts" else form
 
     def build(self, item: DatasetItemResponse) -> Any:
-        """Raises AppShapeError if the item can't be passed, or its history would be lost."""
+        """Make the input. Raises AppShapeError if it can't, or a history would be lost."""
         if callable(self._given):
             return self._given(item)
         if (chat := read_chat(item)) is None:
@@ -71,6 +73,7 @@ class Inputs:
         return chat.question
 
     def _find_question(self, core: Any) -> str | None:
+        """The key that takes the question, or None if none plainly does."""
         needs = self._needs
         keys = [key for key in needs.keys if key not in (self._history, self._thread)]
         keys = [key for key in keys if needs.keys[key] in ("", "text")]
@@ -86,6 +89,7 @@ class Inputs:
         return None
 
     def _as_given(self, value: Any) -> Any:
+        """Pass on an input that is no question, if it can fit the app."""
         if isinstance(self._given, str):
             return {self._given: value}
         if isinstance(value, list) and self._thread:
@@ -128,6 +132,7 @@ def to_messages(turns: list[ChatTurn]) -> list[BaseMessage]:
 
 
 def _in_form(turns: list[ChatTurn], form: str) -> Any:
+    """Write the turns in one of the forms of `Needs.keys`."""
     if form == "dicts":
         return [turn.model_dump() for turn in turns]
     if form == "roles":
@@ -141,7 +146,7 @@ def _in_form(turns: list[ChatTurn], form: str) -> Any:
 
 
 def _exchanges(turns: list[ChatTurn]) -> list[tuple[str, str]]:
-    """(question, answer) pairs."""
+    """Group the turns into (question, answer) pairs."""
     pairs: list[tuple[str, str]] = []
     for turn in turns:
         if turn.role != "assistant":

@@ -14,7 +14,7 @@ item_history: ContextVar[Sequence[BaseMessage]] = ContextVar("opengrade_history"
 
 
 class Isolated:
-    """Parts that hold no state are shared with the user's app; the rest are shallow copies."""
+    """Copies the parts of an app that hold state, shallowly, and shares the rest with it."""
 
     def __init__(self, app: Runnable[Any, Any]) -> None:
         self.remembers = False
@@ -76,6 +76,7 @@ class _Session:
 
 
 def _copy_graph(graph: Any) -> Any:
+    """Copy a graph without its checkpointer and cache, and with a store that keeps no write."""
     changes: dict[str, Any] = {}
     if graph.checkpointer:
         changes["checkpointer"] = None

@@ -46,7 +46,7 @@ _MAX_CALL_DEPTH = 3
 
 @dataclass
 class Needs:
-    """With no keys, a runnable takes text, or messages if `takes_messages`."""
+    """The input that a runnable takes. With no keys it is text, or messages if `takes_messages`."""
 
     keys: dict[str, str] = field(default_factory=dict)
     """Each key's form: `text`, `messages`, `dicts`, `pairs`, `lines`, `dict`, or empty."""
@@ -70,15 +70,18 @@ class Needs:
         )
 
     def without(self, names: Iterable[str]) -> "Needs":
+        """The same needs, as a dict, less the keys that an earlier step supplies."""
         dropped = set(names)
         keys = {key: form for key, form in self.keys.items() if key not in dropped}
         return Needs(keys, self.required - dropped, takes_dict=True)
 
     def optional(self) -> "Needs":
+        """The same keys, none of them required."""
         return Needs(self.keys, set(), self.takes_text, self.takes_messages, self.takes_dict)
 
 
 def needs_of(runnable: Any, depth: int = 0) -> Needs:
+    """Work out what input a runnable takes. `depth` counts the functions looked into so far."""
     if is_a(runnable, "RunnableWithMessageHistory"):
         return _of_message_history(runnable)
     if (inner := wrapped(runnable)) is not None:
@@ -132,7 +135,7 @@ def _required(keys: Iterable[str]) -> Needs:
 
 
 def _of_steps(steps: list[Any], depth: int) -> Needs:
-    """A step that passes its input on leaves the later ones to read it too."""
+    """The needs of a sequence: its first step's, and later ones' if the input is passed on."""
     if not steps:
         return Needs()
     first, needs = core_of(steps[0]), needs_of(steps[0], depth)
@@ -193,7 +196,7 @@ def _of_graph(graph: Any) -> Needs:
 
 
 def _keys_of_nodes(builder: Any) -> list[str]:
-    """A state that is a plain dict has the keys that the graph's nodes read."""
+    """The keys that a graph's nodes read, for a state that is a plain dict."""
     nodes = [node.runnable for node in builder.nodes.values()]
     return [key for node in nodes for key in needs_of_function(function_of(node)).keys]
 
@@ -210,6 +213,7 @@ def keys_read_first(graph: Any) -> list[str]:
 
 
 def needs_of_function(function: Any, depth: int = 0) -> Needs:
+    """Work out what input a function takes, from its annotation or else from what it reads."""
     if isinstance(function, itemgetter):
         return _required(key for key in function.__reduce__()[1] if isinstance(key, str))
     parameter = _first_parameter(function)
@@ -225,7 +229,7 @@ def needs_of_function(function: Any, depth: int = 0) -> Needs:
 
 
 def _of_callees(function: Any, depth: int, *, has_keys: bool) -> Needs:
-    """A router hands its input to the runnable that it returns, and a wrapper to what it calls."""
+    """The needs of what a function hands its input to: a runnable that it returns or calls."""
     code = getattr(inspect.unwrap(function), "__code__", None)
     if code is None:
         return Needs()
@@ -285,6 +289,7 @@ def _of_type(kind: Any) -> Needs:
 
 
 def _form(hint: Any) -> str:
+    """Name the form of value that a type hint describes, as in `Needs.keys`."""
     if (typing.get_origin(hint) or hint) is dict:
         return "dict"
     name = (hint.__name__ if isinstance(hint, type) else str(hint)).lower().replace("typing.", "")

@@ -6,10 +6,10 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from pydantic import BaseModel
 
+from opengrade.evidence.calls import is_retrieving
 from opengrade.integrations.calling import shape_error, words_of
 from opengrade.integrations.langchain.documents import holds_documents, is_document_list
 from opengrade.integrations.langchain.messages import visible_text
-from opengrade.integrations.langchain.nesting import is_part_of_search
 from opengrade.models.errors import OpengradeError
 from opengrade.tracing.record import Step
 
@@ -72,7 +72,7 @@ def _answer_in_dict(
 
 def _replies(steps: list[Step]) -> list[str]:
     """The texts that the models wrote, in order, leaving out those that a retriever asked for."""
-    calls = (step.call for step in steps if step.call and not is_part_of_search(step))
+    calls = (step.call for step in steps if step.call and not is_retrieving(step))
     return [call.reply.content.strip() for call in calls if call.reply]
 
 

@@ -37,11 +37,16 @@ _FRAMEWORK_PACKAGES = frozenset(
 
 
 def is_a(value: Any, *class_names: str) -> bool:
-    """`isinstance` for the classes of LangChain's other packages, which may not be installed."""
+    """Check for a LangChain class by its name, since its package may not be installed."""
     return any(
         base.__name__ in class_names and _package_of(base) in _FRAMEWORK_PACKAGES
         for base in type(value).__mro__
     )
+
+
+def is_stock(value: Any) -> bool:
+    """Whether this object's class is LangChain's own, and not a subclass of the app's."""
+    return _package_of(type(value)) in _FRAMEWORK_PACKAGES
 
 
 def is_app_function(value: Any) -> bool:

@@ -23,11 +23,12 @@ from langchain_core.runnables import (
 from langchain_core.runnables.base import RunnableBindingBase
 from langchain_core.runnables.passthrough import RunnableAssign, RunnablePick
 
+from opengrade.evidence.calls import is_retrieving
+from opengrade.evidence.lists import ancestors
 from opengrade.integrations.calling import RetrievalDone
 from opengrade.integrations.langchain.capture import EXPERIMENT_HANDLER
 from opengrade.integrations.langchain.handler import open_steps
-from opengrade.integrations.langchain.nesting import is_part_of_search, steps_around
-from opengrade.integrations.langchain.parts import core_of, function_of, is_a, references
+from opengrade.integrations.langchain.parts import core_of, function_of, is_a, is_stock, references
 from opengrade.tracing.record import Step
 
 _STOCK_CHAINS = ("BaseRetrievalQA", "BaseConversationalRetrievalChain", "BaseQAWithSourcesChain")
@@ -53,7 +54,7 @@ class Stopper(BaseCallbackHandler):
 
     def _stop_if_answering(self, key: int) -> None:
         step = open_steps.get(key)
-        if step is not None and not is_part_of_search(step) and self._is_answer_call(step):
+        if step is not None and not is_retrieving(step) and self._is_answer_call(step):
             _stop(key, step)
 
 
@@ -65,7 +66,7 @@ class StopBeforeCombining(BaseCallbackHandler):
     def on_chain_start(self, serialized: Any, inputs: Any, **run: Any) -> None:
         EXPERIMENT_HANDLER.on_chain_start(serialized, inputs, **run)
         step = open_steps.get(key := run["run_id"].int)
-        if step is not None and step.answers and not is_part_of_search(step):
+        if step is not None and step.answers and not is_retrieving(step):
             _stop(key, step)
 
 
@@ -80,7 +81,7 @@ def _stop(key: int, step: Step) -> None:
 def stopper_for_step(name: str) -> Stopper:
     """A handler that stops at the named step's first model call after a search."""
     return Stopper(
-        lambda call: any(step.name == name for step in steps_around(call)) and _follows_search(call)
+        lambda call: any(step.name == name for step in ancestors(call)) and _follows_search(call)
     )
 
 
@@ -126,9 +127,10 @@ def _sequence_with_stop(app: RunnableSequence[Any, Any], answer_key: str) -> Any
 
 
 def _only_reads_result(step: Any) -> bool:
+    """Whether a step is sure to do no more than that. An app's own parser may return documents."""
     if isinstance(step, RunnableLambda):
         return isinstance(function_of(step), itemgetter | attrgetter)
-    return isinstance(step, BaseLLMOutputParser) or _key_picked(step) is not None
+    return (isinstance(step, BaseLLMOutputParser) and is_stock(step)) or bool(_key_picked(step))
 
 
 def _key_picked(step: Any) -> str | None:
@@ -140,6 +142,7 @@ def _key_picked(step: Any) -> str | None:
 
 
 def _branch_with_stop(app: RunnableBranch[Any, Any], answer_key: str) -> Any:
+    """Stop in every arm, or in none."""
     arms = [(test, with_stop(arm, answer_key)) for test, arm in app.branches]
     default = with_stop(app.default, answer_key)
     if default is None or any(arm is None for _, arm in arms):
@@ -148,8 +151,9 @@ def _branch_with_stop(app: RunnableBranch[Any, Any], answer_key: str) -> Any:
 
 
 def _stock_chain_with_stop(app: Any) -> Any:
+    """Stop at the stuffed prompt, or before the documents are spread over several."""
     if any(is_a(part, "StuffDocumentsChain") for part in vars(app).values()):
-        return _with_handler(app, Stopper(lambda call: any(s.answers for s in steps_around(call))))
+        return _with_handler(app, Stopper(lambda call: any(s.answers for s in ancestors(call))))
     return _with_handler(app, StopBeforeCombining())
 
 

@@ -18,7 +18,7 @@ _READS_VARIABLE = ("LOAD_FAST", "LOAD_DEREF", "LOAD_GLOBAL")
 
 
 def form_read(app: Any, key: str) -> str:
-    """`dicts`, `pairs`, `roles` or `lines`; empty if nothing speaks against messages."""
+    """Find how the app reads a history: `dicts`, `pairs`, `roles`, `lines`, or as messages."""
     codes = [part.__code__ for part in parts_of(app, (BaseRetriever,)) if is_app_function(part)]
     forms = [_form_of_member(*loop) for code in codes for loop in _loops_over(code, key)]
     forms += [form_of_last(code) for code in codes if key == "messages"]
@@ -27,7 +27,7 @@ def form_read(app: Any, key: str) -> str:
 
 
 def form_of_last(code: CodeType) -> str:
-    """`messages` for `turns[-1].content` and `dicts` for `turns[-1]["content"]`."""
+    """Tell `turns[-1].content` (`messages`) from `turns[-1]["content"]` (`dicts`)."""
     ops = instructions(code)
     for index, read in zip(ops, ops[2:], strict=False):
         if index.argval == -1 and read.argval == "content":
@@ -36,7 +36,7 @@ def form_of_last(code: CodeType) -> str:
 
 
 def _hints(code: CodeType, key: str) -> Iterator[str]:
-    """Code that reads a `["role"]` has dicts, and code that joins the turns has lines."""
+    """Yield `dicts` where code reads a `["role"]`, and `lines` where it joins the turns."""
     ops = instructions(code)
     for index, (op, after) in enumerate(pairwise(ops)):
         if isinstance(op.argval, CodeType):
@@ -69,6 +69,7 @@ def _loops_over(code: CodeType, key: str) -> Iterator[tuple[CodeType, list[dis.I
 
 
 def _form_of_member(code: CodeType, ops: list[dis.Instruction]) -> str:
+    """Find the form of a turn from how a loop unpacks or reads it."""
     target = ops[1 if ops[0].opname == "UNPACK_SEQUENCE" else 0].argval
     name = str(target[0] if isinstance(target, tuple) else target)
     if ops[0].opname == "UNPACK_SEQUENCE":

@@ -5,14 +5,15 @@ from operator import itemgetter
 import langchain_apps
 import pytest
 from langchain_apps import PROMPT, FakeChat, KeywordRetriever, join
-from langchain_core.output_parsers import StrOutputParser
+from langchain_core.documents import Document
+from langchain_core.output_parsers import BaseOutputParser, StrOutputParser
 from langchain_core.runnables import (
     RunnableBranch,
     RunnableLambda,
     RunnableParallel,
     RunnablePassthrough,
 )
-from zoo_common import LOG, Q_REFUND, Q_SHIP, REFUND, SHIP
+from zoo_common import CORPUS, LOG, Q_REFUND, Q_SHIP, REFUND, SHIP
 
 from opengrade import adapt
 from tests.integrations.langchain import tutorial_apps
@@ -52,7 +53,6 @@ PLAIN = {
     "stock, picked from": langchain_apps.retrieval_qa().target | itemgetter("result"),
     "refine": tutorial_apps.refine_chain().target,
     "map-reduce": tutorial_apps.map_reduce_chain().target,
-    "message history": langchain_apps.message_history().target,
     "named node": adapt(graph_of(Rag, retrieve, generate), answer_step="generate"),
 }
 
@@ -102,6 +102,20 @@ def test_any_other_app_runs_in_full_with_the_same_documents(retrieval, name):
     assert [ids(item) for item in result.items] == [REFUND, SHIP]
     assert len(LOG.answer_prompts) == 2
     assert says_it_runs_in_full(result)
+
+
+def test_a_model_that_only_picks_documents_is_not_stopped(retrieval):
+    class Picked(BaseOutputParser):
+        def parse(self, text):
+            return [Document(CORPUS[id_], id=id_) for id_ in CORPUS if id_ in text][:1]
+
+    result = retrieval(FOUND | PROMPT | FakeChat() | Picked())
+    assert [ids(item) for item in result.items] == [REFUND[:1], SHIP[:1]]
+
+
+def test_a_chain_with_a_message_history_is_stopped(retrieval):
+    result = retrieval(langchain_apps.message_history().target)
+    assert ([ids(item) for item in result.items], LOG.answer_prompts) == ([REFUND, SHIP], [])
 
 
 def test_a_chain_with_no_model_has_no_answers_to_warn_of(retrieval):
