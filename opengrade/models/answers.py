@@ -79,7 +79,7 @@ def _text_of_blocks(blocks: list[Any] | tuple[Any, ...]) -> str | None:
         block.get("type") or block.get("block_type") if isinstance(block, Mapping) else None
         for block in blocks
     ]
-    if not any(kinds):
+    if not any(kinds) or "Document" in kinds:  # A stored LangChain Document has a type too.
         return None
     return "".join(
         block if isinstance(block, str) else block.get("text", "")

@@ -107,7 +107,8 @@ def test_any_other_app_runs_in_full_with_the_same_documents(retrieval, name):
 def test_a_model_that_only_picks_documents_is_not_stopped(retrieval):
     class Picked(BaseOutputParser):
         def parse(self, text):
-            return [Document(CORPUS[id_], id=id_) for id_ in CORPUS if id_ in text][:1]
+            first = text.removeprefix("Answer from ").split(",")[0]
+            return [Document(CORPUS[first], id=first)]
 
     result = retrieval(FOUND | PROMPT | FakeChat() | Picked())
     assert [ids(item) for item in result.items] == [REFUND[:1], SHIP[:1]]
