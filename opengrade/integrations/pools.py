@@ -5,15 +5,15 @@ the item would be scored on the rest of its documents.
 """
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import ExitStack
 from typing import Any
 
 from opengrade.integrations.hooks import wrapped_method
 from opengrade.tracing.record import Step, current_step, innermost_step, suppressed
 
 
-def steps_follow_thread_pools() -> AbstractContextManager[object]:
-    """Within the block, work that an item submits runs under that item's step."""
+def steps_follow_thread_pools() -> ExitStack:
+    """Run the work that an item submits under that item's step, until the result is exited."""
     # Not at the top: this import fails in an exit hook, where an app may still want to trace.
     from concurrent.futures import ThreadPoolExecutor
 
