@@ -35,7 +35,7 @@ def current() -> "Opengrade":
 
 
 def instrument() -> None:
-    """Trace every call to LangChain and LlamaIndex, whichever are installed."""
+    """Trace every model and embedding call, and all of LangChain's and LlamaIndex's work."""
     capture.instrument(current_runtime())
 
 

@@ -73,6 +73,15 @@ def endpoint():
 
 
 @pytest.fixture
+def provider(home):
+    """A mock of every provider's API, which the SDKs are pointed at. Its `log` has each call."""
+    from mock_provider import serving
+
+    with serving() as model:
+        yield model
+
+
+@pytest.fixture
 def python():
     """Runs Python with these arguments in a process of its own."""
     return lambda *arguments: subprocess.run(

@@ -91,7 +91,13 @@ LLAMA_INDEX = Integration(
     class_packages=("llama_index", "workflows"),
     requirement=Requirement("llama_index.core", "llama-index-core", "0.12", extra="llama-index"),
 )
-INTEGRATIONS = (LANGCHAIN, LLAMA_INDEX)
+WIRE = Integration(
+    package="wire",
+    title="HTTP clients",
+    modules=("httpx", "httpx2", "urllib3", "aiohttp"),
+    instrumentor="WireInstrumentor",
+)
+INTEGRATIONS = (LANGCHAIN, LLAMA_INDEX, WIRE)
 
 
 def integrations_for(value: object) -> list[Integration]:

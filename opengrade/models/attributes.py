@@ -68,6 +68,8 @@ MESSAGE_PARTS = MessageAttributes.MESSAGE_CONTENTS
 PART_TYPE = MessageContentAttributes.MESSAGE_CONTENT_TYPE
 PART_TEXT = MessageContentAttributes.MESSAGE_CONTENT_TEXT
 TOOL_CALLS = MessageAttributes.MESSAGE_TOOL_CALLS
+TOOL_RESULT_ID = MessageAttributes.MESSAGE_TOOL_CALL_ID
+TOOL_CALL_ID = ToolCallAttributes.TOOL_CALL_ID
 TOOL_CALL_NAME = ToolCallAttributes.TOOL_CALL_FUNCTION_NAME
 TOOL_CALL_ARGUMENTS = ToolCallAttributes.TOOL_CALL_FUNCTION_ARGUMENTS_JSON
 
@@ -102,5 +104,9 @@ NO_INPUT_DOCUMENTS = "opengrade.no_input_documents"
 ANSWER_STEP = "opengrade.answer_step"
 """On the first span of a run: the name that `answer_step=` gave."""
 ANSWERS = "opengrade.answers"
+REASONING = "opengrade.reasoning"
+"""A model's thinking, which its output message leaves out."""
+EMBEDDING_TOKENS = "opengrade.embedding.token_count"
+"""Apart from OpenInference's counts, which are summed as a model's."""
 REDACTED = "opengrade.redacted"
 """The span shows only a part of its prompt, or of its documents."""

@@ -6,7 +6,7 @@ Callbacks only fill in steps. Spans are made from them later, off the caller's t
 import os
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
@@ -27,6 +27,14 @@ class Message:
     content: str
     tool_calls: list[tuple[str, Any]] | None = None
     """Each call's tool name and arguments."""
+    tool_call_ids: list[str | None] | None = None
+    """The ids of `tool_calls`, in their order, where the provider gives any."""
+    tool_call_id: str | None = None
+    """In a tool's result: the id of the call that it answers."""
+    is_error: bool = False
+    """In a tool's result: whether it is marked as a failure."""
+    reasoning: str | None = None
+    """In a reply: the model's thinking, which is no part of `content`."""
 
 
 @dataclass(slots=True)
@@ -79,6 +87,7 @@ class Step:
     """From `set_retrieval_documents`. The span shows these, whatever the step goes on to return."""
     mirror: Any = None
     """The span that stands for this step on the user's own tracer provider."""
+    _before_end: Sequence[Callable[[], None]] = ()
 
     def __init__(self, record: "RunRecord", parent: "Step | None", kind: str, name: str) -> None:
         self.record = record
@@ -94,6 +103,15 @@ class Step:
 
     def child(self, kind: str, name: str) -> "Step":
         return Step(self.record, self, kind, name)
+
+    def report_call(self, call: ModelCall) -> None:
+        """Record a framework's model call. Its request, if it is seen too, adds to this step."""
+        self.call = call
+        unclaimed_calls[self] = None
+
+    def before_end(self, callback: Callable[[], None]) -> None:
+        """Have something that can't raise called when the step is about to end."""
+        vars(self).setdefault("_before_end", []).append(callback)
 
     def declare_documents(self, documents: list[Document]) -> None:
         """Record a list that the user named: a search's result inside one, else the run's."""
@@ -116,6 +134,11 @@ class Step:
     def end(self, error: str | None = None) -> None:
         """Close the step, once. It may end after its parent, as a stream does."""
         if self.end_ns is None:
+            if unclaimed_calls:
+                unclaimed_calls.pop(self, None)
+            if self._before_end:
+                for callback in vars(self).pop("_before_end", ()):
+                    callback()
             self.end_ns = time.time_ns()
             if error is not None:
                 self.error = error
@@ -162,6 +185,9 @@ suppressed: ContextVar[bool] = ContextVar("opengrade_suppressed", default=False)
 
 shared_attributes: ContextVar[dict[str, Any] | None] = ContextVar("opengrade_shared", default=None)
 """From `using_attributes`: what every step that begins here carries."""
+
+unclaimed_calls: dict[Step, None] = {}
+"""The open steps of frameworks' model calls for which no request has been seen yet."""
 
 step_finders: list[Callable[[], Step | None]] = []
 """Each gives the open step of one framework that the running code is inside, if there is one."""

@@ -140,6 +140,8 @@ def _add_call(attributes: Attributes, call: ModelCall, content: bool) -> None:
         attributes[names.PARAMETERS] = safe_json(parameters)
     if call.reply is not None:
         _add_message(attributes, f"{names.OUTPUT_MESSAGES}.0.", call.reply, content)
+        if content and call.reply.reasoning:
+            attributes[names.REASONING] = safe_text(call.reply.reasoning)
     for index, message in enumerate(call.messages[:MAX_LIST_LENGTH]):
         _add_message(attributes, f"{names.INPUT_MESSAGES}.{index}.", message, content)
 
@@ -148,6 +150,11 @@ def _add_message(attributes: Attributes, prefix: str, message: Message, content:
     attributes[prefix + names.MESSAGE_ROLE] = safe_text(message.role)
     if content and message.content:
         attributes[prefix + names.MESSAGE_CONTENT] = safe_text(message.content, MAX_PROMPT_BYTES)
+    if message.tool_call_id:
+        attributes[prefix + names.TOOL_RESULT_ID] = safe_text(message.tool_call_id)
+    for index, id_ in enumerate(message.tool_call_ids or ()):
+        if id_:
+            attributes[f"{prefix}{names.TOOL_CALLS}.{index}.{names.TOOL_CALL_ID}"] = safe_text(id_)
     for index, (name, arguments) in enumerate(message.tool_calls or ()):
         call = f"{prefix}{names.TOOL_CALLS}.{index}."
         attributes[call + names.TOOL_CALL_NAME] = safe_attribute(name)

@@ -134,12 +134,12 @@ class OpengradeCallbackHandler(BaseCallbackHandler):
     ) -> None:
         if (step := self._start("LLM", serialized, run)) is not None:
             prompt = [to_message(message) for message in messages[0]]
-            step.call = begin_call(prompt, run.get("metadata"), run.get("invocation_params"))
+            step.report_call(begin_call(prompt, run.get("metadata"), run.get("invocation_params")))
 
     def on_llm_start(self, serialized: Any, prompts: list[str], **run: Any) -> None:
         if (step := self._start("LLM", serialized, run)) is not None:
             prompt = [Message("user", text) for text in prompts]
-            step.call = begin_call(prompt, run.get("metadata"), run.get("invocation_params"))
+            step.report_call(begin_call(prompt, run.get("metadata"), run.get("invocation_params")))
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **run: Any) -> None:
         if (step := self._take(run_id)) is not None:

@@ -70,7 +70,8 @@ def begin(frame: Frame, arguments: dict[str, Any]) -> None:
     if prompt is None:
         prompt = next(iter(arguments.values()))
         prompt = prompt[0] if isinstance(prompt, tuple) else prompt
-    frame.step.call = call = start_call(frame.instance, prompt)
+    call = start_call(frame.instance, prompt)
+    frame.step.report_call(call)
     call.model = call.model or _model_name(frame.instance)
 
 

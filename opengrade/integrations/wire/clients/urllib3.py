@@ -1,0 +1,120 @@
+"""The hooks on `urllib3`, which `requests` and `boto3` send through."""
+
+import weakref
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import Any
+from urllib.parse import urlsplit
+
+from opengrade.integrations.hooks import wrapped_method
+from opengrade.integrations.wire.exchange import Exchange, begin, is_watching
+
+_EXCHANGE = "_opengrade_exchange"
+"""The attribute of a reply that is being followed."""
+
+
+def hook(urllib3: Any) -> ExitStack:
+    """Watch the requests of every connection pool, and the reading of their replies."""
+    hooks = ExitStack()
+    hooks.enter_context(wrapped_method(urllib3.HTTPConnectionPool, "urlopen", _urlopen))
+    for name, wrapper in _REPLY_HOOKS.items():
+        if name in vars(urllib3.HTTPResponse):
+            hooks.enter_context(wrapped_method(urllib3.HTTPResponse, name, wrapper))
+    return hooks
+
+
+def _urlopen(urlopen: Any, pool: Any, args: Any, kwargs: Any) -> Any:
+    if not is_watching():
+        return urlopen(*args, **kwargs)
+    given = dict(zip(("method", "url", "body", "headers"), args, strict=False)) | kwargs
+    if (exchange := _begin(pool, given)) is None:
+        return urlopen(*args, **kwargs)
+    with exchange:
+        response = urlopen(*args, **kwargs)
+    return _follow(exchange, response, is_read=given.get("preload_content", True))
+
+
+def _begin(pool: Any, given: dict[str, Any]) -> Exchange | None:
+    if given.get("method") != "POST":
+        return None
+    url = urlsplit(given["url"])  # It is whole only if the pool's host is a proxy.
+    host, port = (url.hostname, url.port) if url.hostname else (pool.host, pool.port)
+    return begin(host, port, url.path, lambda: given.get("body"))
+
+
+def _follow(exchange: Exchange, response: Any, *, is_read: bool) -> Any:
+    exchange.answered(
+        response.status, response.headers, is_decoded=is_read and response.decode_content
+    )
+    if is_read:
+        exchange.add(response.data or b"")
+        exchange.finish()
+    else:
+        setattr(response, _EXCHANGE, exchange)
+        weakref.finalize(response, exchange.finish)
+    return response
+
+
+def _read(read: Any, response: Any, args: Any, kwargs: Any) -> Any:
+    if (exchange := getattr(response, _EXCHANGE, None)) is None:
+        return read(*args, **kwargs)
+    amount, decodes = _read_arguments(*args, **kwargs)
+    if response.decode_content if decodes is None else decodes:
+        exchange.encoding = ""
+    try:
+        data = read(*args, **kwargs)
+    except BaseException as error:
+        exchange.finish(error)
+        raise
+    exchange.add(data or b"")
+    if (amount != 0 and not data) or (amount is None and read.__name__ == "read"):
+        exchange.finish()
+    return data
+
+
+def _read_chunked(read: Any, response: Any, args: Any, kwargs: Any) -> Any:
+    if (exchange := getattr(response, _EXCHANGE, None)) is None:
+        return read(*args, **kwargs)
+    if _read_arguments(*args, **kwargs)[1]:
+        exchange.encoding = ""
+    return _to_the_end(read(*args, **kwargs), exchange, keeps=True)
+
+
+def _stream(stream: Any, response: Any, args: Any, kwargs: Any) -> Any:
+    """Its bytes come through `read` or `read_chunked`, but only it knows when they end."""
+    chunks = stream(*args, **kwargs)
+    exchange = getattr(response, _EXCHANGE, None)
+    return chunks if exchange is None else _to_the_end(chunks, exchange, keeps=False)
+
+
+def _close(close: Any, response: Any, args: Any, kwargs: Any) -> Any:
+    if (exchange := getattr(response, _EXCHANGE, None)) is not None:
+        exchange.finish()
+    return close(*args, **kwargs)
+
+
+def _to_the_end(chunks: Iterator[bytes], exchange: Exchange, *, keeps: bool) -> Iterator[bytes]:
+    try:
+        for chunk in chunks:
+            if keeps:
+                exchange.add(chunk)
+            yield chunk
+    except Exception as error:
+        exchange.finish(error)
+        raise
+    exchange.finish()
+
+
+def _read_arguments(
+    amt: int | None = None, decode_content: bool | None = None, *_: Any, **__: Any
+) -> tuple[int | None, bool | None]:
+    return amt, decode_content
+
+
+_REPLY_HOOKS = {
+    "read": _read,
+    "read1": _read,
+    "read_chunked": _read_chunked,
+    "stream": _stream,
+    "close": _close,
+}
