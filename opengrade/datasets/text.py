@@ -25,30 +25,29 @@ from opengrade.datasets.table import (
     check_limit,
 )
 
-_ENCODINGS = ("utf-8", "utf-16le", "utf-16be", "cp1252")
 _SEPARATORS = ",;\t|"
 _ONE_COLUMN = "\x1f"
-_DOS_END = "\x1a"
+_DOS_END = b"\x1a"
 _PREVIEW = 500_000
 _SPACE = re.compile(r"[\s\ufeff]*")
 
 
 def read_text(path: Path) -> tuple[str, list[str]]:
     """The text, with one kind of line end, and a note if its encoding was not certain."""
-    from bs4 import UnicodeDammit
+    import chardet
 
     check_limit(path.stat().st_size, MAX_BYTES, "bytes", path)
-    decoded = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"])
-    text, encoding = (
-        (decoded.unicode_markup or "").removesuffix(_DOS_END),
-        decoded.original_encoding,
-    )
-    if text and (encoding not in _ENCODINGS or text.count("\0", 0, 100) > 2):
-        raise DatasetError(
-            f"{path} is not text in UTF-8, Windows-1252, or UTF-16 with a byte-order mark. "
-            "Save it as UTF-8."
-        )
-    notes = [f"{path.name} is not UTF-8 and was read as Windows-1252."] * (encoding == "cp1252")
+    data = path.read_bytes().removesuffix(_DOS_END)
+    encoding = chardet.detect(data, max_bytes=len(data) + 1, no_match_encoding=None)["encoding"]
+    if encoding is None:
+        raise DatasetError(f"{path} is not text in any known encoding. Save it as UTF-8.")
+    try:
+        text = data.decode(encoding).removeprefix("\ufeff")
+    except UnicodeDecodeError as problem:
+        place = f"{path}, byte {problem.start:,}"
+        raise DatasetError(f"{place} is not valid {encoding}. Save it as UTF-8.") from None
+    is_certain = encoding.lower().startswith(("utf", "ascii"))
+    notes = [] if is_certain else [f"{path.name} is not UTF-8 and was read as {encoding}."]
     return (re.sub(r"\r(?:\r?\n)?", "\n", text) if "\r" in text else text), notes
 
 

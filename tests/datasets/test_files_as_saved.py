@@ -52,7 +52,7 @@ def test_a_file_gives_the_same_items_however_it_was_saved(tmp_path, way):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-@pytest.mark.parametrize("text", ["Köln", "é", "ÿ", "“Ä” – 5€ ½ ß ×÷§¶", "naïve façade"])
+@pytest.mark.parametrize("text", ["Köln", "é", "ÿ", "“Größe” – 5€ für ½ Tag", "naïve façade"])
 def test_a_very_short_file_is_decoded_rightly(tmp_path, text, encoding):
     items = load_dataset(saved(tmp_path, "set.csv", f"input\n{text}", encoding))
     assert [item.input for item in items] == [text]

@@ -100,6 +100,6 @@ import sys, opengrade
 rows = [{"input": "Q"}]
 opengrade.load_dataset(rows)
 assert rows == [{"input": "Q"}]
-assert not {"opengrade.datasets.files", "bs4", "openpyxl"} & sys.modules.keys()
+assert not {"opengrade.datasets.files", "chardet", "pypdf", "openpyxl"} & sys.modules.keys()
 """
     subprocess.run([sys.executable, "-c", script], check=True)
