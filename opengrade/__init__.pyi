@@ -13,7 +13,7 @@ from .experiments.experiment import Experiment
 from .experiments.rescoring.rescore import evaluate_experiment
 from .experiments.rescoring.result import EvaluationResult, TestCase, TestResult
 from .experiments.sweep import asweep, sweep
-from .handle import Opengrade, current, flush, instrument, traces, uninstrument
+from .handle import Opengrade, current, flush, instrument, uninstrument
 from .integrations.target import adapt
 from .judge import Judge
 from .metrics.custom import LocalMetric, metric
@@ -34,6 +34,7 @@ from .results.experiment import ExperimentResult
 from .results.export import export_experiment
 from .results.stored import compare, get_experiment
 from .results.sweep import SweepResult, SweepRun
+from .results.traces import traces
 from .runtime.manual import (
     bind_evaluation,
     current_trace_id,

@@ -9,12 +9,10 @@ from typing import Any, Generic, ParamSpec, Self, TypeVar, cast
 import opengrade
 from opengrade.integrations import capture
 from opengrade.models.catalog import ProjectResponse
-from opengrade.models.traces import Trace
 from opengrade.runtime.active import Activation, current_runtime, scoped_to
 from opengrade.runtime.instance import Runtime
 from opengrade.runtime.manual import Tracing
 from opengrade.runtime.settings import Settings
-from opengrade.tracing.tracer import flush_stores
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -47,14 +45,6 @@ def uninstrument() -> None:
 def flush(timeout_millis: float = 5000) -> bool:
     """Wait for pending spans and scores. False if time ran out or any were lost."""
     return current_runtime().tracer.flush(timeout_millis)
-
-
-def traces(limit: int | None = 100) -> list[Trace]:
-    """The project's stored traces, newest first. `limit=None` gives all."""
-    runtime = current_runtime()
-    flush_stores()
-    newest = runtime.store.list_traces(runtime.project.id, limit=limit)
-    return runtime.store.get_traces([trace.id for trace in newest])
 
 
 class _Method(Generic[P, R]):

@@ -14,6 +14,9 @@ from openinference.semconv.trace import (
 KIND = SpanAttributes.OPENINFERENCE_SPAN_KIND
 USER_ID = SpanAttributes.USER_ID
 SESSION_ID = SpanAttributes.SESSION_ID
+USER_IDS = (USER_ID, "enduser.id", "traceloop.association.properties.user_id")
+"""The names that a user's id goes by, in OpenInference, OpenTelemetry and OpenLLMetry."""
+SESSION_IDS = (SESSION_ID, "gen_ai.conversation.id", "traceloop.association.properties.session_id")
 TAGS = SpanAttributes.TAG_TAGS
 METADATA = SpanAttributes.METADATA
 TOOL_NAME = SpanAttributes.TOOL_NAME

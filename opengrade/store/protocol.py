@@ -20,7 +20,15 @@ from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.items import DatasetItemResponse, DatasetResponse
 from opengrade.models.runs import Run, RunScores
 from opengrade.models.scores import MetricSpec
-from opengrade.models.traces import Span, Trace, TraceScore, TraceSummary
+from opengrade.models.traces import (
+    Alert,
+    Span,
+    Trace,
+    TraceBucket,
+    TraceFilter,
+    TraceScore,
+    TraceSummary,
+)
 
 
 class Store(Protocol):
@@ -171,11 +179,38 @@ class Store(Protocol):
     def write_spans(self, project_id: str, spans: Sequence[Span]) -> None:
         """A trace's spans may come in any order and over several calls."""
 
-    def write_trace_scores(self, project_id: str, scores: Sequence[TraceScore]) -> None: ...
+    def write_trace_scores(self, project_id: str, scores: Sequence[TraceScore]) -> None:
+        """Each replaces any with the same trace, name and user. It may come before its trace."""
 
     def list_traces(
-        self, project_id: str, search: str | None = None, offset: int = 0, limit: int | None = 100
-    ) -> list[TraceSummary]: ...
+        self,
+        project_id: str,
+        where: TraceFilter | None = None,
+        offset: int = 0,
+        limit: int | None = 100,
+    ) -> list[TraceSummary]:
+        """By when they began, each with its scores."""
+
+    def list_arrivals(
+        self, project_id: str, after: int = 0, where: TraceFilter | None = None, limit: int = 1000
+    ) -> list[TraceSummary]:
+        """The traces whose `arrival` is past `after`, lowest first.
+
+        Going on from the last one's misses none. A trace comes again if it gets more spans.
+        """
+
+    def last_arrival(self, project_id: str) -> int:
+        """The highest `arrival` in the project, or 0."""
+
+    def count_traces(self, project_id: str, where: TraceFilter | None = None) -> int: ...
+
+    def trace_buckets(
+        self, project_id: str, width_ns: int, where: TraceFilter | None = None
+    ) -> list[TraceBucket]:
+        """Counts and means for each multiple of `width_ns` in which traces began, oldest first."""
+
+    def list_score_names(self, project_id: str) -> list[str]:
+        """The names of the scores on the project's traces, in order."""
 
     def get_traces(self, trace_ids: Sequence[str]) -> list[Trace]:
         """Those that exist, in the order asked for."""
@@ -185,3 +220,19 @@ class Store(Protocol):
 
     def list_bindings(self, experiment_id: str) -> list[tuple[str, int, str]]:
         """Item id, repeat and trace id for all runs at once: far faster than asking for each."""
+
+    # Monitoring
+
+    def get_state(self, project_id: str, name: str) -> dict[str, Any] | None:
+        """What `put_state` last kept under that name."""
+
+    def put_state(self, project_id: str, name: str, state: dict[str, Any]) -> None:
+        """Keep a little plain JSON, such as a cursor. It must hold no user's text."""
+
+    def add_alert(self, project_id: str, alert: Alert) -> bool:
+        """False, with nothing changed, if the project has an alert with that id."""
+
+    def list_alerts(
+        self, project_id: str, since_ns: int = 0, limit: int | None = 100
+    ) -> list[Alert]:
+        """Those created at `since_ns` or later, newest first."""

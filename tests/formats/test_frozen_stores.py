@@ -28,7 +28,11 @@ def known_then(now, then):
 def frozen(request, home):
     home.mkdir()
     shutil.copy(FOLDER / f"{request.param}.db", home / "opengrade.db")
-    return orjson.loads((FOLDER / f"{request.param}.json").read_bytes())
+    records = orjson.loads((FOLDER / f"{request.param}.json").read_bytes())
+    for line in records["traces"]:
+        if "input" in line:
+            line["question"] = line.pop("input")
+    return records
 
 
 def test_every_record_reads_as_it_did(frozen, home):

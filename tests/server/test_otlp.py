@@ -29,7 +29,7 @@ def test_a_stock_exporter_delivers_to_its_project(store, compression):
         provider.shutdown()
     [project] = store.list_projects()
     [line] = store.list_traces(project.id)
-    assert (project.name, line.name, line.input) == ("shop", "chain", "Wo liegt Köln?")
+    assert (project.name, line.name, line.question) == ("shop", "chain", "Wo liegt Köln?")
     assert line.id == f"{root.get_span_context().trace_id:032x}"
     chain, tool = store.get_traces([line.id])[0].spans
     assert (chain.attributes, chain.parent_id, chain.error) == (attributes, None, None)

@@ -1,10 +1,11 @@
 """Spans and traces, on every kind of store."""
 
+from dataclasses import replace
 from itertools import permutations
 
 from opengrade.models.attributes import DATASET_ITEM_ID, EXPERIMENT_ID, REPEAT
 from opengrade.models.base import new_id
-from opengrade.models.traces import Trace, TraceScore, TraceSummary
+from opengrade.models.traces import Trace, TraceFilter, TraceScore, TraceSummary
 from tests.store.records import span
 
 
@@ -20,8 +21,9 @@ def test_spans_make_one_trace_in_any_order_and_however_often_they_are_sent(store
         for at in (*order, order[0]):
             store.write_spans(project.id, [spans[at]])
         assert store.get_traces([id_]) == [Trace(id_, spans)]
-        line = TraceSummary(id_, "root", 10, 30, "Why?", "ValueError: no", "e")
-        assert store.list_traces(project.id) == [line]
+        [line] = store.list_traces(project.id)
+        expected = TraceSummary(id_, "root", 10, 30, "Why?", None, "ValueError: no", "e")
+        assert replace(line, arrival=0, arrived_ns=0) == expected
 
 
 def test_a_trace_that_began_elsewhere_is_listed_by_its_first_span(store, project):
@@ -39,15 +41,16 @@ def test_traces_are_listed_newest_first_and_searched(store, project):
     spans[4].error = "TimeoutError: 100% late"
     store.write_spans(project.id, spans)
 
-    def listed(**options):
-        return [line.id for line in store.list_traces(project.id, **options)]
+    def listed(search=None, **options):
+        lines = store.list_traces(project.id, TraceFilter(search=search), **options)
+        return [line.id for line in lines]
 
     assert listed(limit=None) == ids[::-1]
     assert listed() == ids[::-1][:100]
     assert listed(offset=148) == [ids[1], ids[0]]
     assert listed(search="кёльн") == listed(search="RHEIN") == listed(search=ids[3]) == [ids[3]]
     assert listed(search="%") == [ids[4]]
-    assert len(store.list_traces(project.id, "кёльн")[0].input) == 200
+    assert len(store.list_traces(project.id, TraceFilter(search="кёльн"))[0].question) == 200
     assert store.list_traces(store.ensure_project(new_id()).id) == []
     assert [trace.id for trace in store.get_traces([ids[9], "absent", ids[2]])] == [ids[9], ids[2]]
 
@@ -85,7 +88,8 @@ def test_odd_characters_in_spans_lose_nothing(store, project):
     spans = [span(id_, name=odd, error=odd, attributes=attributes), span(id_ + odd)]
     store.write_spans(project.id, spans)
     store.write_trace_scores(project.id, [TraceScore(id_, odd, 1.0, user_id=odd)])
-    assert [line.input for line in store.list_traces(project.id, odd)] == ["a\0b?"]
+    lines = store.list_traces(project.id, TraceFilter(search=odd))
+    assert [line.question for line in lines] == ["a\0b?"]
     traces = store.get_traces([line.id for line in store.list_traces(project.id)])
     assert sorted((t.spans[0].name, len(t.scores)) for t in traces) == [("a\0b?", 1), ("root", 0)]
     assert store.bound_traces(project.id, odd) == [id_]

@@ -11,7 +11,6 @@ import orjson
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
-from pydantic_core import from_json
 
 from opengrade.models import catalog, experiments, items, reports
 from opengrade.models.base import Response
@@ -62,14 +61,6 @@ def _experiment_name(name: str) -> str:
     """A sweep's runs differ only in the params that end their names."""
     start, bracket, params = name.partition(" [")
     return wording.brief(start, 40 if bracket else 90) + bracket + wording.brief(params, 80)
-
-
-def _asked(text: str) -> str:
-    """The question in the start of a trace's input, which a chain often takes in a dict."""
-    with suppress(ValueError):
-        if text.startswith("{"):
-            return question_of(from_json(text, allow_partial=True)) or text
-    return text
 
 
 def _parsed(value: Any) -> Any:
@@ -126,7 +117,6 @@ def _environment() -> Environment:
     environment.tests["table"] = lambda part: isinstance(part, Table)
     environment.tests["judged"] = _is_judged
     environment.filters.update(
-        asked=_asked,
         brief=wording.brief,
         clipped=_clipped,
         count=wording.count,

@@ -12,7 +12,7 @@ from opengrade.models.base import new_id, now
 from opengrade.models.errors import OpengradeAPIError
 from opengrade.models.items import DatasetItemResponse, DatasetResponse
 from opengrade.models.plain import dumps
-from opengrade.models.traces import Trace
+from opengrade.models.traces import Trace, TraceFilter
 from opengrade.server.pages.visit import Page, PageNumber, Visit, Visiting, go_to
 
 _SPANS_A_PAGE = 250
@@ -22,8 +22,8 @@ router = APIRouter()
 
 @router.get("/traces")
 def traces(visit: Visiting, q: str = "", page: PageNumber = 1) -> Response:
-    project, paging, search = visit.choose_project(), Page(page), q.strip() or None
-    rows = project and visit.store.list_traces(project, search, paging.start, paging.size + 1)
+    project, paging, where = visit.choose_project(), Page(page), TraceFilter(search=q.strip())
+    rows = project and visit.store.list_traces(project, where, paging.start, paging.size + 1)
     return visit.show("traces.html", rows=rows or [], q=q, page=paging)
 
 
@@ -87,7 +87,9 @@ def _append(visit: Visit, project: str, name: str, item: DatasetItemResponse) ->
 def _find(visit: Visit, trace_id: str) -> tuple[Trace, str]:
     """The trace and its project."""
     found = visit.store.get_traces([trace_id])
-    project = visit.choose_project(lambda id_: visit.store.list_traces(id_, trace_id, limit=1))
+    project = visit.choose_project(
+        lambda id_: visit.store.count_traces(id_, TraceFilter(ids=[trace_id]))
+    )
     if not found or project is None:
         raise OpengradeAPIError(
             404, f"This store has no trace {trace_id!r}. One that just ended may take a second."

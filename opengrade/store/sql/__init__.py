@@ -12,14 +12,16 @@ from opengrade.store.sql.datasets import Datasets
 from opengrade.store.sql.engines import read_url
 from opengrade.store.sql.experiments import Experiments
 from opengrade.store.sql.keys import Keys
+from opengrade.store.sql.monitoring import Monitoring
 from opengrade.store.sql.runs import Runs
 from opengrade.store.sql.schema import schema_version
+from opengrade.store.sql.trace_list import TraceList
 from opengrade.store.sql.traces import Traces
 from opengrade.store.sql.upgrade import ensure_schema
 from opengrade.store.sql.uploads import Uploads
 
 
-class SqlStore(Catalog, Datasets, Experiments, Runs, Traces, Keys, Uploads):
+class SqlStore(Catalog, Datasets, Experiments, Runs, Traces, TraceList, Monitoring, Keys, Uploads):
     def health(self) -> dict[str, str]:
         with self.database.read() as connection:
             connection.execute(select(schema_version)).one()

@@ -5,6 +5,7 @@ import weakref
 import zlib
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
 
 from sqlalchemy import URL, Connection, func, select
 from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
@@ -31,6 +32,7 @@ class Database:
         self.place = shown(url)
         self.timeout = timeout
         self.is_sqlite = url.drivername == "sqlite"
+        self.file = Path(url.database) if self.is_sqlite and url.database else None
         self._in_memory = self.is_sqlite and not url.database
         self._engine = make_engine(url, timeout)
         # Threads queue here, since SQLite makes those that wait for its lock sleep and poll.
@@ -74,6 +76,28 @@ class Database:
                 connection.execute(select(patience, func.pg_advisory_xact_lock(lock)))
             yield connection
             connection.commit()
+
+    def compact(self) -> None:
+        """Rewrite the database without its free space, where deleted text may linger."""
+        with self._connect(self._write_turn) as connection:
+            if not self.is_sqlite:
+                connection.execution_options(isolation_level="AUTOCOMMIT")
+                connection.exec_driver_sql("VACUUM")
+                return
+            connection.exec_driver_sql("PRAGMA temp_store = FILE")  # it copies the whole file
+            try:
+                connection.exec_driver_sql("VACUUM")
+            finally:
+                connection.exec_driver_sql("PRAGMA temp_store = MEMORY")
+        self.empty_log()
+
+    def empty_log(self) -> None:
+        """Move SQLite's write-ahead log into the file, and with it the old pages that it holds."""
+        if self.file is not None:
+            with self._connect(self._write_turn) as connection:
+                is_busy = connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
+            if is_busy:
+                raise OpengradeConnectionError(f"Another program keeps reading {self.place}.")
 
 
 def _is_about_a_value(error: Exception) -> bool:

@@ -109,8 +109,12 @@ def _insert_items(
         raise _taken(Counter(ids).most_common(1)[0][0])
     for start in range(0, len(items), _ITEMS_PER_BATCH):
         batch = enumerate(items[start : start + _ITEMS_PER_BATCH], start)
-        rows = [(key, first + at, ids[at], dumps(item.__dict__)) for at, item in batch]
+        rows = [(key, first + at, ids[at], dumps(vars(item)), _source(item)) for at, item in batch]
         insert_rows(connection, schema.items, rows)
+
+
+def _source(item: DatasetItemResponse) -> str | None:
+    return item.source_trace_id and storable(item.source_trace_id)
 
 
 def _is_used(connection: Connection, row: AnyRow) -> bool:
@@ -145,7 +149,7 @@ def _copy(connection: Connection, row: AnyRow) -> AnyRow:
     dataset = load_model(DatasetResponse, row.body)
     copy = _add_version(connection, row.project_key, dataset, id=new_id(), created_at=now())
     column = schema.items.c
-    rows = select(literal(copy.key, BigInteger), column.position, column.id, column.body)
+    rows = select(literal(copy.key, BigInteger), *list(column)[1:])
     rows = rows.where(column.dataset_key == row.key)
     connection.execute(schema.items.insert().from_select(list(column), rows))
     return copy

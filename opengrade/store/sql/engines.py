@@ -64,6 +64,7 @@ def _tune_sqlite(connection: Any, _: object) -> None:
     # With a write-ahead log, NORMAL survives a crash of the process without a sync per commit.
     connection.execute("PRAGMA synchronous = NORMAL")
     connection.execute("PRAGMA temp_store = MEMORY")  # each statement of many rows has a journal
+    connection.execute("PRAGMA secure_delete = ON")  # zero what is deleted or replaced
     connection.execute("PRAGMA cache_size = -8000")
     connection.execute("PRAGMA wal_autocheckpoint = 4000")
 
@@ -72,7 +73,12 @@ def _postgresql(url: URL, timeout: float) -> Engine:
     try:
         return create_engine(
             url,
-            connect_args={"connect_timeout": math.ceil(timeout), "client_encoding": "utf8"},
+            connect_args={
+                "connect_timeout": math.ceil(timeout),
+                "client_encoding": "utf8",
+                # Behind PgBouncer, the next transaction may get a session that lacks a statement.
+                "prepare_threshold": None,
+            },
             hide_parameters=True,
             pool_size=8,
             pool_timeout=timeout,

@@ -10,7 +10,7 @@ from opengrade.models.errors import OpengradeAPIError
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.plain import dumps
 from opengrade.store.codec import load_model
-from opengrade.store.sql.queries import AnyRow, Part, find, holds, key_of, page
+from opengrade.store.sql.queries import AnyRow, Part, find, folded, holds, key_of, page
 from opengrade.store.sql.schema import datasets, experiments, projects
 
 _PARAMS = "experiment_model_config"
@@ -105,7 +105,7 @@ def _columns(experiment: ExperimentResponse) -> dict[str, Any]:
         "sweep": None if params.get("sweep") is None else str(params["sweep"]),
         "created_us": round(experiment.created_at.timestamp() * 1e6),
         "revision": experiment.revision,
-        "words": "\n".join([experiment.name, experiment.version or "", *pairs]).casefold(),
+        "words": folded("\n".join([experiment.name, experiment.version or "", *pairs])),
         "body": dumps(experiment),
     }
 

@@ -6,14 +6,16 @@ time slice of any busy thread to get it back.
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from itertools import chain
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Table
+from sqlalchemy import Connection, Table
+
+from opengrade.store.sql.queries import max_parameters
 
 # Few sizes, so that the driver reuses its parsed statements.
 _ROWS_PER_STATEMENT = {"sqlite": (512, 64, 8, 1), "postgresql": (64, 8, 1)}
@@ -22,14 +24,10 @@ _POSITIONAL_STYLE = {"sqlite": "qmark", "postgresql": "format"}
 
 @dataclass(frozen=True, kw_only=True)
 class OnConflict:
-    """What becomes of a stored row when a new one has the same `unique` columns."""
+    """What becomes of a stored row when a new one has the same primary key."""
 
-    unique: tuple[str, ...] | None = None
-    """By default, the primary key."""
     replace: tuple[str, ...] | None = None
     """The columns that take the new row's values. By default, all the others."""
-    only_if: Callable[[Any], ColumnElement[bool]] | None = None
-    """Given the new row's columns, the condition under which they are taken."""
 
 
 REPLACE = OnConflict()
@@ -43,9 +41,9 @@ def insert_rows(
     on_conflict: OnConflict | None = None,
 ) -> None:
     """Insert rows that hold a value for every column but `key`. Text must be `storable`."""
-    done = 0
+    done, most = 0, max_parameters(connection) // len(table.columns)
     for size in _ROWS_PER_STATEMENT[connection.dialect.name]:
-        while len(rows) - done >= size:
+        while size <= min(len(rows) - done, most):
             statement = _for_rows(_statement(connection.dialect.name, table, on_conflict), size)
             values = tuple(chain.from_iterable(rows[done : done + size]))
             connection.exec_driver_sql(statement, values)
@@ -71,7 +69,7 @@ def _for_rows(statement: str, n_rows: int) -> str:
 
 
 def _as_upsert(insert: Any, on_conflict: OnConflict) -> Any:
-    unique = on_conflict.unique or insert.table.primary_key.columns.keys()
+    unique = insert.table.primary_key.columns.keys()
     replaced = on_conflict.replace
     if replaced is None:
         replaced = tuple(column.name for column in insert.table.c if column.name not in unique)
@@ -79,7 +77,5 @@ def _as_upsert(insert: Any, on_conflict: OnConflict) -> Any:
         return insert.on_conflict_do_nothing(index_elements=unique)
     new = insert.excluded
     return insert.on_conflict_do_update(
-        index_elements=unique,
-        set_={name: new[name] for name in replaced},
-        where=on_conflict.only_if(new) if on_conflict.only_if else None,
+        index_elements=unique, set_={name: new[name] for name in replaced}
     )

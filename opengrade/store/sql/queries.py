@@ -1,10 +1,12 @@
 """Statements that the parts of the SQL store share."""
 
 import re
+import sqlite3
+import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
-from sqlalchemy import ColumnElement, Connection, Row, Select, Table, select
+from sqlalchemy import ColumnElement, Connection, Delete, Row, Select, Table, select
 
 from opengrade.models.errors import OpengradeAPIError
 from opengrade.store.sql.database import Database
@@ -12,6 +14,7 @@ from opengrade.store.sql.database import Database
 Query: TypeAlias = "Select[*tuple[Any, ...]]"
 AnyRow: TypeAlias = "Row[*tuple[Any, ...]]"
 
+_OTHER_PARAMETERS = 20
 _IDS_PER_QUERY = 5000
 _LONGEST_SEARCH = 1000
 
@@ -53,11 +56,16 @@ def check_page(offset: int, limit: int | None) -> None:
         raise OpengradeAPIError(422, "offset and limit can't be negative.")
 
 
+def folded(text: str) -> str:
+    """Text as it is searched: without differences of case or Unicode form."""
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
 def holds(words: ColumnElement[str], search: str) -> ColumnElement[bool]:
-    """Whether a column of case-folded text contains `search`, in which nothing is a wildcard."""
+    """Whether a column of `folded` text contains `search`, in which nothing is a wildcard."""
     if len(search) > _LONGEST_SEARCH:
         raise OpengradeAPIError(422, f"A search may have up to {_LONGEST_SEARCH} characters.")
-    pattern = re.sub("[%_/]", r"/\g<0>", search.casefold())
+    pattern = re.sub("[%_/]", r"/\g<0>", folded(search))
     return words.like(f"%{pattern}%", escape="/")
 
 
@@ -65,7 +73,28 @@ def rows_among(
     connection: Connection, query: Query, column: ColumnElement[str], ids: Iterable[str]
 ) -> Iterator[AnyRow]:
     """The query's rows whose `column` is one of `ids`, however many those are."""
-    distinct = list(dict.fromkeys(ids))
-    for start in range(0, len(distinct), _IDS_PER_QUERY):
-        chunk = distinct[start : start + _IDS_PER_QUERY]
+    for chunk in in_chunks(connection, ids):
         yield from connection.execute(query.where(column.in_(chunk))).all()
+
+
+def delete_among(
+    connection: Connection, statement: Delete, column: ColumnElement[str], ids: Iterable[str]
+) -> None:
+    """Delete the statement's rows whose `column` is one of `ids`, however many those are."""
+    for chunk in in_chunks(connection, ids):
+        connection.execute(statement.where(column.in_(chunk)))
+
+
+def in_chunks(connection: Connection, ids: Iterable[str]) -> Iterator[list[str]]:
+    """The distinct ids, as many at a time as one statement takes."""
+    distinct = list(dict.fromkeys(ids))
+    size = min(_IDS_PER_QUERY, max_parameters(connection) - _OTHER_PARAMETERS)
+    return (distinct[start : start + size] for start in range(0, len(distinct), size))
+
+
+def max_parameters(connection: Connection) -> int:
+    """How many values one statement may have. In SQLite before 3.32 that is 999."""
+    driver = connection.connection.driver_connection
+    if isinstance(driver, sqlite3.Connection):
+        return driver.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER)
+    return 65_535

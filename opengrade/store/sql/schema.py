@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import (
     BigInteger,
     Column,
+    Double,
     Index,
     Integer,
     LargeBinary,
@@ -19,7 +20,7 @@ from sqlalchemy import (
     TypeDecorator,
 )
 
-REVISION = "0001"
+REVISION = "0002"
 VERSION_TABLE = "opengrade_version"
 _NUL = "\uffff"  # a noncharacter, which Unicode reserves for a program's own use
 
@@ -98,6 +99,7 @@ items = Table(
     "items",
     metadata,
     *_required(dataset_key=BigInteger, position=BigInteger, id=AnyText, body=LargeBinary),
+    Column("source_trace_id", AnyText),
     PrimaryKeyConstraint("dataset_key", "position"),
     Index("items_by_id", "dataset_key", "id", unique=True),
 )
@@ -131,23 +133,53 @@ labels = Table(
     *_required(experiment_key=BigInteger, item_id=AnyText, label=Integer),
     PrimaryKeyConstraint("experiment_key", "item_id"),
 )
-# Narrow and, in SQLite, laid out by time, so that a search reads it straight through.
-traces = Table(
-    "traces",
-    metadata,
-    *_required(project_key=BigInteger, start_ns=BigInteger, id=AnyText, end_ns=BigInteger),
-    *_required(has_parent=Integer, words=AnyText, body=LargeBinary),
-    PrimaryKeyConstraint("project_key", "start_ns", "id"),
-    Index("traces_by_id", "id", "project_key", unique=True),
-    sqlite_with_rowid=False,
-)
-# A row holds the spans of one trace that arrived together.
-spans = Table(
-    "spans",
+# One row for each trace, made anew when it gets more spans, so `key` is the order of arrival.
+trace_list = Table(
+    "trace_list",
     metadata,
     _key(),
-    *_required(trace_id=AnyText, body=LargeBinary),
-    Index("spans_by_trace", "trace_id"),
+    *_required(project_key=BigInteger, id=AnyText, start_ns=BigInteger, end_ns=BigInteger),
+    *_required(is_live=Integer, has_error=Integer),
+    Column("tokens", BigInteger),
+    Column("cost_usd", Double),
+    *_required(arrived_ns=BigInteger, body=LargeBinary, words=AnyText),
+    Index("trace_list_by_id", "id", "project_key", unique=True),
+    # It holds all that filters and charts read, so that they pass over the texts.
+    Index(
+        "trace_list_by_time",
+        *("project_key", "start_ns", "id", "is_live", "has_error", "end_ns", "tokens", "cost_usd"),
+    ),
+    sqlite_autoincrement=True,
+)
+# Traces whose row in the list waits for the next reader: see `trace_writes`.
+stale_traces = Table(
+    "stale_traces",
+    metadata,
+    *_required(project_key=BigInteger, trace_id=AnyText),
+    PrimaryKeyConstraint("project_key", "trace_id"),
+)
+# A trace's spans, compressed together: see `store.packing`. Block 0 is the open one.
+span_blocks = Table(
+    "span_blocks",
+    metadata,
+    *_required(trace_id=AnyText, project_key=BigInteger, number=Integer, body=LargeBinary),
+    PrimaryKeyConstraint("trace_id", "project_key", "number"),
+)
+# Each user and session that a trace's spans name, as a hash: see `marks`.
+trace_marks = Table(
+    "trace_marks",
+    metadata,
+    *_required(project_key=BigInteger, mark=AnyText, trace_id=AnyText),
+    PrimaryKeyConstraint("project_key", "mark", "trace_id"),
+    sqlite_with_rowid=False,
+)
+# The marks and trace ids that were deleted, so that late spans don't bring them back.
+deletions = Table(
+    "deletions",
+    metadata,
+    *_required(project_key=BigInteger, mark=AnyText, cause=AnyText, deleted_ns=BigInteger),
+    PrimaryKeyConstraint("project_key", "mark"),
+    sqlite_with_rowid=False,
 )
 # Written for every run and seldom read, so it is ordered for writing: trace ids rise with time.
 bindings = Table(
@@ -157,17 +189,33 @@ bindings = Table(
     PrimaryKeyConstraint("experiment_id", "trace_id", "item_id", "repeat"),
     sqlite_with_rowid=False,
 )
-trace_scores = Table(
-    "trace_scores",
+scores = Table(
+    "scores",
     metadata,
-    *_required(trace_id=AnyText, name=AnyText, user_id=AnyText, body=LargeBinary),
-    PrimaryKeyConstraint("trace_id", "name", "user_id"),
+    *_required(trace_id=AnyText, project_key=BigInteger, name=AnyText, user_id=AnyText),
+    Column("value", Double),
+    *_required(failed=Integer, written_ns=BigInteger, body=LargeBinary),
+    PrimaryKeyConstraint("trace_id", "project_key", "name", "user_id"),
+    Index("scores_by_name", "project_key", "name", "trace_id", "failed", "value"),
+)
+states = Table(
+    "states",
+    metadata,
+    *_required(project_key=BigInteger, name=AnyText, body=LargeBinary),
+    PrimaryKeyConstraint("project_key", "name"),
+)
+alerts = Table(
+    "alerts",
+    metadata,
+    *_required(project_key=BigInteger, id=AnyText, created_ns=BigInteger, body=LargeBinary),
+    PrimaryKeyConstraint("project_key", "id"),
 )
 api_keys = Table(
     "api_keys",
     metadata,
     _key(),
     *_required(id=AnyText, name=AnyText, hash=AnyText, cookie_hash=AnyText, created_s=BigInteger),
+    Column("may_delete", Integer),
 )
 uploads = Table(
     "uploads",

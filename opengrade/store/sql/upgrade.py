@@ -1,6 +1,8 @@
 """Bringing a database to the current schema. Alembic is loaded only if it is behind."""
 
+import logging
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from sqlalchemy import Connection, inspect, select
@@ -9,7 +11,9 @@ from sqlalchemy.exc import OperationalError
 from opengrade.models.errors import OpengradeConnectionError
 from opengrade.store.sql import schema
 from opengrade.store.sql.database import Database
+from opengrade.store.sql.upgrade_safety import back_up
 
+_log = logging.getLogger("opengrade")
 MIGRATIONS = Path(__file__).parents[1] / "migrations"
 
 
@@ -19,13 +23,24 @@ def ensure_schema(database: Database) -> None:
             return
         if database.is_sqlite:
             _prepare_file(connection, database.timeout)
+    backup = None
     with database.write("schema") as connection:
         revision = _revision(connection, database)  # another process may have come first
         if revision is None:
             schema.metadata.create_all(connection, checkfirst=False)
             connection.execute(schema.schema_version.insert().values(version_num=schema.REVISION))
         elif revision != schema.REVISION:
+            backup = database.file and back_up(database.file, revision)
             migrate(connection)
+    if backup:
+        _log.warning(
+            "The store was upgraded to format %s. Its old form is in %s: delete that once you "
+            "no longer need it.",
+            schema.REVISION,
+            backup,
+        )
+        with suppress(OpengradeConnectionError):  # the file then stays larger than it need be
+            database.compact()
 
 
 def migrate(connection: Connection) -> None:

@@ -15,7 +15,7 @@ _THOUGHTS = ("reasoning", "thinking")
 
 def read_call(step: Step, fields: Fields) -> ModelCall:
     """The call that an `LLM` step stands for. It has no messages if its prompt was not seen."""
-    call = _usage(fields)
+    call = read_usage(fields)
     call.messages = _prompt(fields) or _messages_in_arguments(step.input)
     call.reply = next(iter(_replies(fields)), None) or _reply_in(step.output)
     call.model = fields.text(names.MODEL, "gen_ai.response.model", "gen_ai.request.model")
@@ -25,7 +25,7 @@ def read_call(step: Step, fields: Fields) -> ModelCall:
     return call
 
 
-def _usage(fields: Fields) -> ModelCall:
+def read_usage(fields: Fields) -> ModelCall:
     """A call that holds only the tokens and cost that the attributes state."""
     call = ModelCall([])
     for field in names.TOKEN_COUNTS:

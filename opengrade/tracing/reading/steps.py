@@ -84,13 +84,13 @@ def parents_first(spans: Sequence[Span]) -> list[tuple[Span, int]]:
 
 def _fill(step: Step, span: Span, fields: Fields) -> None:
     step.start_ns, step.end_ns, step.error = span.start_ns, span.end_ns, span.error
-    step.kind = _kind(fields)
+    step.kind = read_kind(fields)
     step.attributes = dict(span.attributes)
     if step.kind in ("RETRIEVER", "RERANKER", "TOOL"):
         # On a live step this attribute overrides the queries of the searches inside it.
         step.attributes.pop(names.RETRIEVAL_QUERY, None)
-    step.input = _value(fields, names.INPUT, names.INPUT_TYPE, _JSON_INPUTS)
-    step.output = _value(fields, names.OUTPUT, names.OUTPUT_TYPE, _JSON_OUTPUTS)
+    step.input = read_input(fields)
+    step.output = read_output(fields)
     step.answers = fields.flag(names.ANSWERS)
     step.documents = read_documents(step, fields)
     step.input_documents = read_input_documents(fields)
@@ -103,13 +103,23 @@ def _fill(step: Step, span: Span, fields: Fields) -> None:
             step.output = step.call.reply.content
 
 
-def _kind(fields: Fields) -> str:
+def read_kind(fields: Fields) -> str:
     """The OpenInference kind. A span of no known convention, such as a request's, has none."""
     if kind := fields.text(names.KIND):
         return kind.upper()
     kinds = (_KINDS.get(fields.text(name) or "") for name in _OPERATIONS)
     has_prompt = any(name in fields or fields.entries(name) for name in _PROMPTS)
     return next(filter(None, kinds), "LLM" if has_prompt else "")
+
+
+def read_input(fields: Fields) -> Any:
+    """What the step was given, or `UNSET`."""
+    return _value(fields, names.INPUT, names.INPUT_TYPE, _JSON_INPUTS)
+
+
+def read_output(fields: Fields) -> Any:
+    """What the step gave, or `UNSET`."""
+    return _value(fields, names.OUTPUT, names.OUTPUT_TYPE, _JSON_OUTPUTS)
 
 
 def _value(fields: Fields, name: str, type_name: str, json_names: tuple[str, ...]) -> Any:

@@ -1,0 +1,41 @@
+"""A trace's line in the list. It is read for every trace that is stored, so it must be cheap."""
+
+from collections.abc import Sequence
+
+from opengrade.evidence.exchange import answer_in_spans, outermost_first, question_in_spans
+from opengrade.evidence.usage import USAGE_ATTRIBUTES, usage_of
+from opengrade.models.attributes import EXPERIMENT_ID, SESSION_IDS, USER_IDS
+from opengrade.models.traces import Span, TraceSummary
+from opengrade.tracing.reading import parents_first, usage_outline
+
+_LABELS = frozenset({EXPERIMENT_ID, *USER_IDS, *SESSION_IDS})
+
+
+def summarize(spans: Sequence[Span]) -> TraceSummary:
+    """Read all of one trace's spans so far. The question and the answer are whole."""
+    if len(spans) > 1:
+        spans = sorted(spans, key=outermost_first)
+    root = spans[0]
+    line = TraceSummary(root.trace_id, root.name, root.start_ns, root.end_ns, error=root.error)
+    line.question, line.answer = question_in_spans(spans), answer_in_spans(spans)
+    has_usage = False
+    for span in spans:
+        line.end_ns = max(line.end_ns, span.end_ns)
+        names = span.attributes.keys()
+        has_usage = has_usage or not names.isdisjoint(USAGE_ATTRIBUTES)
+        if not names.isdisjoint(_LABELS):
+            line.experiment_id = line.experiment_id or _text(span, (EXPERIMENT_ID,))
+            line.user_id = line.user_id or _text(span, USER_IDS)
+            line.session_id = line.session_id or _text(span, SESSION_IDS)
+    if has_usage:
+        usage = usage_of(usage_outline([span for span, _ in parents_first(spans)]))
+        line.tokens = int(usage["total_tokens"]) if "total_tokens" in usage else None
+        line.cost_usd = usage.get("cost_usd")
+    return line
+
+
+def _text(span: Span, names: Sequence[str]) -> str | None:
+    for name in names:
+        if (value := span.attributes.get(name)) is not None:
+            return str(value)
+    return None

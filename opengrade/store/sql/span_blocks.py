@@ -1,0 +1,69 @@
+"""The rows that hold each trace's stream of spans. `store.packing` has the format."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, case, null, select
+
+from opengrade.store.packing import compress_each, decompress_each, seal, unseal
+from opengrade.store.sql.inserts import REPLACE, insert_rows
+from opengrade.store.sql.queries import rows_among
+from opengrade.store.sql.schema import span_blocks
+
+_OPEN = 0
+
+
+@dataclass(slots=True)
+class Tail:
+    """The open end of a trace's stream, and how many sealed blocks come before it."""
+
+    text: bytes = b""
+    n_sealed: int = 0
+
+
+def read_tails(connection: Connection, project_key: int, ids: Iterable[str]) -> dict[str, Tail]:
+    """The tails of those of the traces that are stored."""
+    column = span_blocks.c
+    query = select(column.trace_id, case((column.number == _OPEN, column.body), else_=null()))
+    query = query.where(column.project_key == project_key)
+    tails: defaultdict[str, Tail] = defaultdict(Tail)
+    for id_, body in rows_among(connection, query, column.trace_id, ids):
+        if body is None:
+            tails[id_].n_sealed += 1
+        else:
+            tails[id_].text = body
+    texts = decompress_each([tail.text for tail in tails.values()])
+    for tail, text in zip(tails.values(), texts, strict=True):
+        tail.text = text
+    return dict(tails)
+
+
+def write_tails(connection: Connection, project_key: int, tails: dict[str, Tail]) -> None:
+    """Store each trace's longer tail in place of its old one."""
+    rows, texts = [], []
+    for id_, tail in tails.items():
+        sealed, text = seal(tail.text)
+        texts.append(text)
+        for number, block in enumerate(sealed, tail.n_sealed + 1):
+            rows.append((id_, project_key, number, block))
+    blocks = zip(tails, compress_each(texts), strict=True)
+    rows += [(id_, project_key, _OPEN, block) for id_, block in blocks]
+    insert_rows(connection, span_blocks, rows, REPLACE)
+
+
+def read_streams(
+    connection: Connection, ids: Iterable[str], project_key: int | None = None
+) -> dict[str, bytes]:
+    """Each trace's whole stream. One that crossed services may have a part in several projects."""
+    query = select(span_blocks).order_by(*span_blocks.primary_key)
+    if project_key is not None:
+        query = query.filter_by(project_key=project_key)
+    parts: defaultdict[tuple[str, int], list[bytes]] = defaultdict(list)
+    for id_, key, _, body in rows_among(connection, query, span_blocks.c.trace_id, ids):
+        parts[id_, key].append(body)
+    texts = decompress_each([blocks[_OPEN] for blocks in parts.values()])
+    streams: dict[str, bytes] = {}
+    for ((id_, _), blocks), text in zip(parts.items(), texts, strict=True):
+        streams[id_] = streams.get(id_, b"") + unseal(blocks[1:], text)
+    return streams

@@ -1,0 +1,134 @@
+"""Adding spans and scores to traces, and keeping each trace's row in the list true.
+
+The row is read from all of a trace's spans, anew whenever more arrive. For a trace so long that it
+has sealed blocks, that would take ever longer, so it is noted as stale and the next reader does it.
+"""
+
+import time
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+from sqlalchemy import Connection
+
+from opengrade.evidence.summary import summarize
+from opengrade.models.attributes import DATASET_ITEM_ID, EXPERIMENT_ID, REPEAT
+from opengrade.models.plain import dumps
+from opengrade.models.traces import Span, TraceScore, TraceSummary
+from opengrade.store.marks import marks_in
+from opengrade.store.packing import to_spans, to_stream
+from opengrade.store.sql import schema
+from opengrade.store.sql.inserts import KEEP, REPLACE, insert_rows
+from opengrade.store.sql.queries import delete_among, folded
+from opengrade.store.sql.schema import stale_traces, storable, trace_list
+from opengrade.store.sql.span_blocks import Tail, read_streams, read_tails, write_tails
+
+_SHOWN = 200
+"""How many characters of each text the list shows."""
+_COUNTS = range(2**53)
+
+ByTrace = dict[str, list[Span]]
+
+
+def traces_scope(project_id: str) -> str:
+    """The scope in which writers of a project's traces take turns, which orders their arrivals."""
+    return f"traces of {project_id}"
+
+
+def by_trace(spans: Iterable[Span]) -> ByTrace:
+    """Group spans by their trace's id."""
+    groups: defaultdict[str, list[Span]] = defaultdict(list)
+    for span in spans:
+        groups[span.trace_id].append(span)
+    return {storable(id_): group for id_, group in groups.items()}
+
+
+def add_spans(connection: Connection, project_key: int, groups: ByTrace) -> None:
+    """Add each group of spans to its trace."""
+    found = read_tails(connection, project_key, groups)
+    stored = {storable(id_): tail for id_, tail in found.items()}
+    tails, whole, stale = {}, {}, []
+    for id_, spans in groups.items():
+        if (tail := stored.get(id_)) is None:
+            tails[id_], whole[id_] = Tail(to_stream(spans)), spans
+            continue
+        tails[id_] = Tail(tail.text + to_stream(spans), tail.n_sealed)
+        if tail.n_sealed:
+            stale.append((project_key, id_))
+        else:
+            whole[id_] = to_spans(tails[id_].text)
+    write_tails(connection, project_key, tails)
+    _list(connection, project_key, whole, replacing=stored.keys() & whole.keys())
+    insert_rows(connection, stale_traces, stale, KEEP)
+    _index(connection, project_key, groups)
+
+
+def refresh_stale(connection: Connection, project_key: int) -> None:
+    """Make the rows of the project's stale traces true."""
+    taken = stale_traces.select().filter_by(project_key=project_key)
+    for _, id_ in connection.execute(taken).all():
+        for stream in read_streams(connection, [id_], project_key).values():
+            _list(connection, project_key, {storable(id_): to_spans(stream)}, replacing=[id_])
+    connection.execute(stale_traces.delete().filter_by(project_key=project_key))
+
+
+def add_scores(connection: Connection, project_key: int, scores: Sequence[TraceScore]) -> None:
+    """Store scores. Of two with one trace, name and user, the last stays."""
+    latest = {
+        (storable(s.trace_id), project_key, storable(s.name), storable(s.user_id or "")): s
+        for s in scores
+    }
+    now = time.time_ns()
+    rows = [(*key, _finite(s.value), int(s.failed), now, dumps(s)) for key, s in latest.items()]
+    insert_rows(connection, schema.scores, rows, REPLACE)
+
+
+def _list(
+    connection: Connection, project_key: int, whole: ByTrace, replacing: Collection[str]
+) -> None:
+    old_rows = trace_list.delete().filter_by(project_key=project_key)
+    delete_among(connection, old_rows, trace_list.c.id, replacing)
+    now = time.time_ns()
+    rows = [_row(project_key, id_, summarize(spans), now) for id_, spans in whole.items()]
+    insert_rows(connection, trace_list, rows)
+
+
+def _row(project_key: int, id_: str, line: TraceSummary, now: int) -> tuple[Any, ...]:
+    """`trace_list._to_summary` reads it."""
+    texts = [line.name, line.question, line.answer, line.error]
+    words = storable(folded("\n".join(filter(None, texts))))
+    shown = [text and text[:_SHOWN] for text in texts]
+    body = dumps([*shown, line.experiment_id, line.user_id, line.session_id])
+    is_live, has_error = int(line.experiment_id is None), int(line.error is not None)
+    tokens = line.tokens if (line.tokens or 0) in _COUNTS else None
+    figures = (line.start_ns, line.end_ns, is_live, has_error, tokens, _finite(line.cost_usd))
+    return project_key, id_, *figures, now, body, words
+
+
+def _finite(number: float | None) -> float | None:
+    """None for NaN and for a number whose square would overflow in a chart's sums."""
+    return float(number) if number is not None and abs(number) < 1e100 else None
+
+
+def _index(connection: Connection, project_key: int, groups: ByTrace) -> None:
+    """Record the users, sessions and runs that the spans name."""
+    marks = [(project_key, mark, id_) for id_, spans in groups.items() for mark in marks_in(spans)]
+    insert_rows(connection, schema.trace_marks, marks, KEEP)
+    bindings = [
+        _binding(id_, span)
+        for id_, spans in groups.items()
+        for span in spans
+        if DATASET_ITEM_ID in span.attributes
+    ]
+    insert_rows(connection, schema.bindings, bindings, KEEP)
+
+
+def _binding(trace_id: str, span: Span) -> tuple[str, str, str, str]:
+    """All as text, since another program may have set the attributes to anything."""
+    read = span.attributes.get
+    return (
+        storable(str(read(EXPERIMENT_ID))),
+        trace_id,
+        storable(str(read(DATASET_ITEM_ID))),
+        storable(str(read(REPEAT) or 0)),
+    )
