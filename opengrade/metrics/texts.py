@@ -58,3 +58,11 @@ def text_to_grade(output: Any) -> str:
         "Say which is the answer: task=opengrade.adapt(app, output='its key'), or when "
         "re-scoring, scoring_key_mapping={'output': 'its key'}."
     )
+
+
+def is_empty_answer(output: Any) -> bool:
+    """Whether the app gave no answer, or only white space. What can't be read is not empty."""
+    try:
+        return not text_to_grade(output).strip()
+    except ValueError:
+        return False

@@ -77,6 +77,8 @@ class MetricSpec(Response):
     """What identifies the judge and its prompt, for a judged metric."""
     code: str | None = None
     """A hash of a custom metric's source, unless it declares a version."""
+    revision: int = 1
+    """Rises when a built-in metric's meaning changes, so that old scores never meet new ones."""
 
     @property
     def prefers_lower(self) -> bool:
@@ -98,4 +100,5 @@ class MetricSpec(Response):
         )
 
     def _settings(self) -> tuple[Any, ...]:
-        return self.kind, self.threshold, self.config, bool(self.lower_is_better), self.judge
+        identity = self.kind, self.revision, self.judge
+        return *identity, self.threshold, self.config, bool(self.lower_is_better)
