@@ -1,18 +1,22 @@
-"""Putting a failed run at the earliest stage that failed."""
+"""Putting a failed run at the earliest stage that failed, or at none where that can't be told."""
 
 import math
 from collections.abc import Mapping, Sequence
 
 from opengrade.metrics.ids import IdField
+from opengrade.metrics.paths import Contested, GoldIds
 from opengrade.metrics.retrieval import goes_by_quotes
 from opengrade.models.documents import OWN_ID, Document, Stage
-from opengrade.models.items import DatasetItemResponse, gold_grades, gold_quotes
+from opengrade.models.items import DatasetItemResponse, gold_grades, gold_quotes, is_unanswerable
 from opengrade.models.runs import Diagnosis, Run
 from opengrade.models.scores import ERROR, FAIL, PASS, MetricSpec
 
 _QUOTES = "quotes"
 _UNNAMED_STEP = "the code that builds the prompt"
+_FIND_EVIDENCE = frozenset({"hit_at_k", "recall_at_k", "mrr", "context_recall"})
+"""The kinds whose pass shows that the evidence reached the answer."""
 Finding = tuple[Diagnosis | None, str | None]
+Ranks = dict[str, int | None]
 
 
 def find_sightings(
@@ -20,15 +24,16 @@ def find_sightings(
 ) -> dict[str, dict[str, str]]:
     """`Run.sightings`: for each piece of gold in an earlier list, the step after its last one."""
     sightings: dict[str, dict[str, str]] = {OWN_ID: {}}
-    gold, quotes = gold_grades(item), gold_quotes(item)
+    grades, quotes = gold_grades(item), gold_quotes(item)
+    gold = GoldIds(grades)
     for position, stage in enumerate(stages):
         # A later retriever is a search of its own, not something done to this list.
         later = (step.name for step in stages[position + 1 :] if step.kind != "RETRIEVER")
         after = next(later, final_step or _UNNAMED_STEP)
-        for document in stage.documents if gold else ():
+        for document in stage.documents if grades else ():
             for field, id_ in ids.candidates(document):
-                if id_ in gold:
-                    sightings.setdefault(field, {})[id_] = after
+                for gold_id in gold.meant_by(id_):
+                    sightings.setdefault(field, {})[gold_id] = after
         if quotes:
             ranks = _quote_ranks(quotes, stage.documents)
             found = {str(index): after for index, rank in enumerate(ranks) if rank}
@@ -43,7 +48,11 @@ def _quote_ranks(quotes: Sequence[str], documents: Sequence[Document]) -> Sequen
 
 
 def diagnose(
-    item: DatasetItemResponse, run: Run, specs: Mapping[str, MetricSpec], id_field: str | None
+    item: DatasetItemResponse,
+    run: Run,
+    specs: Mapping[str, MetricSpec],
+    id_field: str | None,
+    contested: Contested | None = None,
 ) -> Finding:
     """The stage and, for `dropped`, the step that did it.
 
@@ -53,29 +62,26 @@ def diagnose(
         return "task_error", None
     labels = [(specs[name], score.label) for name, score in run.scores.items() if name in specs]
     failed = [spec for spec, label in labels if label == FAIL and spec.aspect != "resource"]
+    if not failed:
+        verdicts = {label for spec, label in labels if spec.aspect != "resource"}
+        return ("ok" if PASS in verdicts and ERROR not in verdicts else None), None
     retrieval = [spec for spec in failed if spec.aspect == "retrieval"]
-    if failed and id_field and (finding := _lost_gold(item, run, retrieval, id_field)):
+    ranks, earlier = _final_ranks(item, run, id_field, contested)
+    if finding := _lost_gold(ranks, earlier, retrieval):
         return finding
-    if any(spec.kind == "context_recall" for spec in retrieval) and not _has_gold(item):
-        # The judge missed facts in the final list, and never saw the earlier ones.
-        return (None if run.sightings else "not_retrieved"), None
+    if not ranks and (finding := _lost_unseen(item, run, retrieval)):
+        return finding
     if len(failed) > len(retrieval):
-        unknown = any(label == ERROR and spec.aspect == "retrieval" for spec, label in labels)
-        return (None if unknown and not (id_field and _has_gold(item)) else "bad_answer"), None
-    verdicts = {label for spec, label in labels if spec.aspect != "resource"}
-    return ("ok" if verdicts & {PASS, FAIL} and ERROR not in verdicts else None), None
-
-
-def _has_gold(item: DatasetItemResponse) -> bool:
-    return bool(gold_grades(item) or gold_quotes(item))
+        return ("bad_answer" if _retrieval_worked(item, ranks, labels) else None), None
+    has_error = any(label == ERROR and spec.aspect != "resource" for spec, label in labels)
+    return (None if has_error else "ok"), None
 
 
 def _lost_gold(
-    item: DatasetItemResponse, run: Run, failed: Sequence[MetricSpec], id_field: str
+    ranks: Ranks, earlier: Mapping[str, str], failed: Sequence[MetricSpec]
 ) -> Finding | None:
     """Of the gold that missed the cutoff, how far the best placed one got."""
-    ranks, earlier = _final_ranks(item, run, id_field)
-    cutoff = min((spec.config.get("k") or math.inf for spec in failed), default=math.inf)
+    cutoff = min(map(_cutoff, failed), default=math.inf)
     missing = {gold: rank for gold, rank in ranks.items() if rank is None or rank > cutoff}
     if not missing or (not failed and len(missing) < len(ranks)):
         return None
@@ -85,16 +91,45 @@ def _lost_gold(
     return ("dropped", step) if step else ("not_retrieved", None)
 
 
+def _cutoff(spec: MetricSpec) -> float:
+    k = spec.config.get("k")
+    return k if isinstance(k, int) else math.inf
+
+
+def _lost_unseen(
+    item: DatasetItemResponse, run: Run, failed: Sequence[MetricSpec]
+) -> Finding | None:
+    """A failure of retrieval that shows with no gold to follow through the lists."""
+    if run.documents == [] and not is_unanswerable(item):
+        return "not_retrieved", None
+    if any(spec.kind in _FIND_EVIDENCE for spec in failed):
+        # Only the final list or the prompt was read, and an earlier list may have held the facts.
+        return (None if run.sightings else "not_retrieved"), None
+    return None
+
+
+def _retrieval_worked(
+    item: DatasetItemResponse, ranks: Ranks, labels: Sequence[tuple[MetricSpec, str | None]]
+) -> bool:
+    """Whether the answer step is known to have had what it needed."""
+    if is_unanswerable(item) or (ranks and all(ranks.values())):
+        return True
+    return any(label == PASS and spec.kind in _FIND_EVIDENCE for spec, label in labels)
+
+
 def _final_ranks(
-    item: DatasetItemResponse, run: Run, id_field: str
-) -> tuple[dict[str, int | None], dict[str, str]]:
-    documents = run.documents or []
-    if not goes_by_quotes(item, ((doc.id_at(id_field), doc.text) for doc in documents)):
-        gold = gold_grades(item)
-        ranks: dict[str, int | None] = dict.fromkeys(gold)
-        for rank, document in enumerate(documents, 1):
-            if (id_ := document.id_at(id_field)) in gold and ranks[id_] is None:
-                ranks[id_] = rank
-        return ranks, run.sightings.get(id_field, {})
-    found = _quote_ranks(gold_quotes(item), documents)
-    return {str(index): rank for index, rank in enumerate(found)}, run.sightings.get(_QUOTES, {})
+    item: DatasetItemResponse, run: Run, id_field: str | None, contested: Contested | None
+) -> tuple[Ranks, dict[str, str]]:
+    """Each piece of gold's rank in the final list, and the earlier sightings. Empty if unknown."""
+    documents = run.documents
+    if documents is None or id_field is None:
+        return {}, {}
+    if goes_by_quotes(item, ((doc.id_at(id_field), doc.text) for doc in documents)):
+        found = _quote_ranks(gold_quotes(item), documents)
+        return {str(at): rank for at, rank in enumerate(found)}, run.sightings.get(_QUOTES, {})
+    ranks: Ranks = dict.fromkeys(gold_grades(item))
+    ids = GoldIds(ranks, contested).respell(document.id_at(id_field) for document in documents)
+    for rank, id_ in enumerate(ids, 1):
+        if id_ in ranks and ranks[id_] is None:
+            ranks[id_] = rank
+    return ranks, run.sightings.get(id_field, {})

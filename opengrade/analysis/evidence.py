@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from opengrade.metrics.paths import GoldIds
 from opengrade.metrics.quotes import locate_quotes
 from opengrade.metrics.retrieval import goes_by_quotes
 from opengrade.models.documents import Stage
@@ -32,7 +33,7 @@ def marked_lists(
     if goes_by_quotes(item, seen):
         return [_by_quotes(stage, gold_quotes(item)) for stage in stages]
     gold = [] if experiment.id_conflict else list(gold_grades(item))
-    return [_by_ids(stage, gold, field) for stage in stages]
+    return [_by_ids(stage, gold, experiment) for stage in stages]
 
 
 def _by_quotes(stage: Stage, quotes: list[str]) -> MarkedList:
@@ -41,10 +42,11 @@ def _by_quotes(stage: Stage, quotes: list[str]) -> MarkedList:
     return MarkedList(stage, dict(zip(quotes, match.ranks, strict=True)), sources)
 
 
-def _by_ids(stage: Stage, gold: list[str], field: str) -> MarkedList:
+def _by_ids(stage: Stage, gold: list[str], experiment: ExperimentResponse) -> MarkedList:
     ranks: dict[str, int | None] = dict.fromkeys(gold)
     holders = []
-    for rank, id_ in enumerate((d.id_at(field) for d in stage.documents), 1):
+    ids = (document.id_at(experiment.id_field) for document in stage.documents)
+    for rank, id_ in enumerate(GoldIds(gold, experiment.contested_ids).respell(ids), 1):
         if id_ in ranks:
             ranks[id_] = ranks[id_] or rank
             holders.append(rank)

@@ -156,6 +156,7 @@ class Ledger:
         self.scoring.background.drain()
         self._take_in_bound_traces()
         self._settle_documents()
+        self._settle_contested_ids()
         scored = self.scoring.finish(self.runs.values())
         specs = {spec.name: spec for spec in (*scored, *self._added_later)}
         self.experiment.metrics = list(specs.values())
@@ -195,6 +196,18 @@ class Ledger:
                     self._replace_documents(settled, stored.stages)
         experiment, final = self.experiment, [live.run for live in self.runs.values()]
         experiment.prompts_seen = were_prompts_seen(final, is_retrieval_only(experiment))
+
+    def _settle_contested_ids(self) -> None:
+        """Score again the items whose gold names several of the sources that the runs showed."""
+        before, contested = self.experiment.contested_ids, self.ids.contested
+        if contested == before:
+            return
+        self.experiment.contested_ids = contested
+        self.writer.update({"contested_ids": contested})
+        changed = before.keys() | contested.keys()
+        for live in self.runs.values():
+            if not changed.isdisjoint(gold_grades(live.item)):
+                self.scoring.score_again(live)
 
     def _replace_documents(self, settled: Run, stages: list[Stage]) -> None:
         live = self.runs[settled.item_id, settled.repeat]

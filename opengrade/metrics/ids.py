@@ -7,8 +7,10 @@ until the last one.
 import re
 from collections.abc import Iterable, Iterator, Set
 from functools import lru_cache
+from itertools import product
 from typing import Literal
 
+from opengrade.metrics.paths import GoldIds, contested_among, locate
 from opengrade.models.documents import OWN_ID, SOURCE_ID, Document, id_text, metadata_field
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
@@ -20,6 +22,9 @@ _POSITION = re.compile(
     r"|tokens|total|year|version|number|num$|ordinal|^(n|i|no|loc)$"
 )
 _SMALL_DIGITS = 3
+_SAMPLED_DOCUMENTS = 200
+_SAMPLED_GOLD = 5
+_LONGEST_ID = 200
 
 
 class IdField:
@@ -29,7 +34,14 @@ class IdField:
         self.conflict: str | None = None
         """Set while several fields match and disagree."""
         self.matching: set[str] = set()
-        self._gold = gold
+        self._gold, self._gold_ids = gold, GoldIds(gold)
+        self._exact: set[str] = set()
+        """The fields that have held a gold id letter for letter."""
+        self._sources: dict[str, dict[str, set[str]]] = {}
+        """By field, then by gold id, the paths that matched it."""
+        self._values: dict[str, str] = {}
+        """While nothing matches: values of the first documents, each with its field."""
+        self._sampled = 0
         self._fixed = fixed is not None
         self._patterns: set[frozenset[str]] = set()
         self._contradicted = False
@@ -39,24 +51,51 @@ class IdField:
 
     @property
     def settled(self) -> bool:
-        return self._fixed or OWN_ID in self.matching
+        return self._fixed or OWN_ID in self._exact
+
+    @property
+    def contested(self) -> dict[str, list[str]]:
+        """For each gold id that several sources end in, those that it may mean."""
+        return contested_among(self._sources.get(self.name, {}))
 
     def watch(self, documents: Iterable[Document]) -> None:
-        if not self._gold or (self.settled and self.matching):
+        """Take note of which fields of these documents hold gold ids."""
+        has_paths = self._gold_ids.has_paths
+        if not self._gold or (self.settled and self.matching and not has_paths):
             return
         for document in documents:
-            self._sample = self._sample or document
-            if not document.metadata and self._gold.isdisjoint((document.id, document.source_id)):
-                continue
-            hits = {field: id_ for field, id_ in self.candidates(document) if id_ in self._gold}
-            for field in [field for field, id_ in hits.items() if self._is_doubtful(field, id_)]:
-                self._doubtful.add(field)
-                del hits[field]
-            if hits:
-                self._patterns.add(frozenset(hits))
-                self._contradicted |= len(set(hits.values())) > 1
-                self.matching = self.matching | hits.keys()
+            if not self.matching and self._sampled < _SAMPLED_DOCUMENTS:
+                self._keep_sample(document)
+            own = document.id, document.source_id
+            if has_paths or document.metadata or not self._gold.isdisjoint(own):
+                self._watch_fields(document)
         self._choose()
+
+    def _watch_fields(self, document: Document) -> None:
+        hits: dict[str, set[str]] = {}
+        for field, id_ in self.candidates(document):
+            if id_ is None or not (meant := self._gold_ids.meant_by(id_)):
+                continue
+            if self._is_doubtful(field, id_):
+                self._doubtful.add(field)
+                continue
+            hits[field] = set(meant)
+            if id_ in self._gold:
+                self._exact.add(field)
+            if source := locate(id_):
+                for gold in meant:
+                    self._sources.setdefault(field, {}).setdefault(gold, set()).add(source.path)
+        if hits:
+            self._patterns.add(frozenset(hits))
+            self._contradicted |= not set.intersection(*hits.values())
+            self.matching = self.matching | hits.keys()
+
+    def _keep_sample(self, document: Document) -> None:
+        self._sample = self._sample or document
+        self._sampled += 1
+        for field, value in self.candidates(document):
+            if value and len(value) <= _LONGEST_ID:
+                self._values.setdefault(value, field)
 
     def candidates(self, document: Document) -> Iterator[tuple[str, str | None]]:
         """Each field that might yet be the id, with its value."""
@@ -70,21 +109,23 @@ class IdField:
             if text is not None and not (text.isdigit() and _numbers_at(key) == "position"):
                 yield metadata_field(key), text
 
-    def describe(self) -> str | None:
-        """The summary's sentence on how documents were matched with the gold."""
+    def describe(self, *, quote_metadata: bool = True) -> str | None:
+        """The summary's sentence on how documents were matched with the gold.
+
+        Without `quote_metadata` it shows no value but a document's own id.
+        """
         if self.conflict or self._sample is None:
             return self.conflict
         if self.matching:
             return f"Gold ids were matched against {self._phrase()}."
-        found = self._sample.id_at(self.name)
+        values = [v for v, field in self._values.items() if quote_metadata or field == OWN_ID]
+        gold, found = min(self._gold), f"and the documents have no {self.name}"
+        if values:
+            gold, value = _closest(sorted(self._gold)[:_SAMPLED_GOLD], values)
+            found = f"and the closest value is {value!r}, in {self._values[value]}"
         keys = ", ".join(list(self._sample.metadata)[:8])
         return (
-            f"No retrieved document has a gold id: gold ids look like {min(self._gold)!r}, "
-            + (
-                f"retrieved ones like {found!r}"
-                if found
-                else f"and the documents have no {self.name}"
-            )
+            f"No retrieved document has a gold id: gold ids look like {gold!r}, {found}"
             + (f" (metadata keys: {keys})" if keys else "")
             + ". If the id can be derived, pass doc_id=lambda document: ..."
         )
@@ -115,10 +156,12 @@ class IdField:
             return
         # A field that names the same gold wherever any field does leaves nothing to guess.
         always = frozenset.intersection(*self._patterns)
-        if OWN_ID in self.matching:
+        if OWN_ID in self._exact:
             self.name, self.conflict = OWN_ID, None
         elif always and not self._contradicted:
-            self.name, self.conflict = SOURCE_ID if SOURCE_ID in always else min(always), None
+            best = always & self._exact or always
+            self.name = next((field for field in (OWN_ID, SOURCE_ID) if field in best), min(best))
+            self.conflict = None
         else:
             fields = sorted(self.matching)
             self.name = OWN_ID
@@ -126,6 +169,17 @@ class IdField:
                 f"The fields {' and '.join(fields)} each match gold ids, and they disagree. "
                 f"Say which is the id: doc_id={fields[0]!r}, or a function of the document."
             )
+
+
+def _closest(gold: Iterable[str], values: Iterable[str]) -> tuple[str, str]:
+    """The gold id and the value that share the most runs of three characters, then of one."""
+
+    def likeness(pair: tuple[str, str]) -> tuple[int, int, int]:
+        id_, value = pair[0].casefold(), pair[1].casefold()
+        runs = sum(id_[at : at + 3] in value for at in range(len(id_) - 2))
+        return runs, -abs(len(id_) - len(value)), len(set(id_) & set(value))
+
+    return max(product(gold, values), key=likeness)
 
 
 def field_named(name: str) -> str:

@@ -6,6 +6,7 @@ from reprlib import Repr
 from typing import Any, NamedTuple
 
 from opengrade.metrics import ranking
+from opengrade.metrics.paths import Contested, GoldIds
 from opengrade.metrics.ranking import Found
 from opengrade.metrics.scorer import Case
 from opengrade.models.items import DatasetItemResponse, gold_grades, gold_quotes
@@ -65,6 +66,7 @@ class _Search:
     def __init__(self, item: DatasetItemResponse, documents: list[dict[str, Any]]) -> None:
         self.item, self.documents = item, documents
         self.by_quotes = goes_by_quotes(item, map(_ID_AND_TEXT, documents))
+        self.contested: Contested | None = None
         self._cutoffs: dict[int, _Top] = {}
 
     @classmethod
@@ -72,6 +74,7 @@ class _Search:
         search: _Search | None = case.memo
         if search is None or search.documents is not documents:
             search = case.memo = cls(case.item, documents)
+            search.contested = case.contested_ids
         return search
 
     @property
@@ -90,7 +93,7 @@ class _Search:
             "expected_doc_ids": list(gold)[:MAX_LISTED_IDS],
             "retrieved_top_k": ids[:MAX_LISTED_IDS],
         }
-        return _Top(ranking.find_ids(ids, gold), metadata)
+        return _Top(ranking.find_ids(GoldIds(gold, self.contested).respell(ids), gold), metadata)
 
     def _by_quotes(self, k: int) -> _Top:
         from opengrade.metrics.quotes import locate_quotes

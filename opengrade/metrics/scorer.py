@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from opengrade.metrics.paths import Contested
 from opengrade.models.items import DatasetItemResponse
 from opengrade.models.scores import MetricSpec
 from opengrade.models.traces import Span
@@ -41,6 +42,8 @@ class Case:
     """Gives the answer prompts, where they were seen and stored, also if `documents` is None."""
     unknown_documents: str | None = None
     """Why the documents can't be told. A metric that needs them is an ERROR with this."""
+    contested_ids: Contested | None = None
+    """The experiment's, for matching gold ids that are paths."""
 
 
 @dataclass(frozen=True, slots=True)

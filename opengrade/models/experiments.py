@@ -76,6 +76,8 @@ class ExperimentResponse(Response):
     """Which field of a document is its id: see `Document.id_at`."""
     id_conflict: str | None = None
     """Why no field could be chosen, if several match the gold and disagree."""
+    contested_ids: dict[str, list[str]] = Field(default_factory=dict)
+    """For each gold id that several sources end in, those that it may mean."""
     retrieval_seen: bool | None = None
     """Whether any run showed retrieval; None while none has succeeded."""
     prompts_seen: bool | None = None

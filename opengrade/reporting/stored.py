@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from opengrade.metrics.paths import GoldIds
 from opengrade.models.catalog import ExperimentAliasResponse
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.items import DatasetItemResponse, gold_grades
@@ -83,7 +84,7 @@ def _run_sections(
     ]
     yield Section("Scores", [Table(scores, "~>=~")] if scores else [])
     yield _value("Search query", run.context.get("search_query"))
-    field, gold = experiment.id_field, gold_grades(item)
+    field, gold = experiment.id_field, GoldIds(gold_grades(item), experiment.contested_ids)
     earlier = [
         [stage.name, ", ".join(d.id_at(field) or wording.NONE for d in stage.documents)]
         for stage in run.stages
@@ -93,12 +94,13 @@ def _run_sections(
         yield Section("Documents", list(_documents(run, field, gold)) or [Line("None.")])
 
 
-def _documents(run: Run, id_field: str, relevant: dict[str, float]) -> Iterator[Line]:
+def _documents(run: Run, id_field: str, gold: GoldIds) -> Iterator[Line]:
     for rank, document in enumerate(run.documents or (), 1):
         id_ = document.id_at(id_field)
-        facts = [f"{rank}. {id_ or '(no id)'}", *["gold"] * (id_ in relevant)]
+        is_gold = bool(gold.meant_by(id_))
+        facts = [f"{rank}. {id_ or '(no id)'}", *(["gold"] if is_gold else [])]
         facts += [] if document.score is None else [f"score {number(document.score)}"]
-        yield Line(", ".join(facts), "good" if id_ in relevant else "strong")
+        yield Line(", ".join(facts), "good" if is_gold else "strong")
         if document.text:
             yield Line(brief(document.text, _DOCUMENT_COLUMNS))
 

@@ -4,10 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from opengrade.metrics.paths import why_ambiguous
 from opengrade.metrics.scorer import Case, Scorer
 from opengrade.models.evidence import why_unknown
 from opengrade.models.experiments import ExperimentResponse
-from opengrade.models.items import DatasetItemResponse
+from opengrade.models.items import DatasetItemResponse, gold_grades
 from opengrade.models.runs import Run
 from opengrade.models.traces import Span
 
@@ -49,9 +50,10 @@ def case_of(
     stored = run.output
     if is_retrieval_only(experiment):
         output = stored = documents  # what the retriever returned is not stored in its own shape
-    conflict = run.context.get(DOC_ID_ERROR) or experiment.id_conflict
+    conflict = _id_conflict(item, run, experiment)
     context = context_of(run, documents)
     case = Case(item, stored, documents, context, run.trace_id, run.repeat, conflict, spans, output)
+    case.contested_ids = experiment.contested_ids
     if run.evidence is not None:
         case.prompts = run.prompts
     if documents is None and experiment.retrieval_seen:
@@ -72,7 +74,17 @@ def context_of(run: Run, documents: list[dict[str, Any]] | None) -> dict[str, An
     return dict(run.context) if documents is None else {"documents": documents, **run.context}
 
 
-def matchable_field(experiment: ExperimentResponse, run: Run) -> str | None:
+def matchable_field(
+    item: DatasetItemResponse, run: Run, experiment: ExperimentResponse
+) -> str | None:
     """Return the id field, or None if the run's documents can't be matched with gold ids."""
-    usable = experiment.retrieval_seen and not experiment.id_conflict
-    return experiment.id_field if usable and DOC_ID_ERROR not in run.context else None
+    usable = experiment.retrieval_seen and not _id_conflict(item, run, experiment)
+    return experiment.id_field if usable else None
+
+
+def _id_conflict(item: DatasetItemResponse, run: Run, experiment: ExperimentResponse) -> str | None:
+    """Say why the run's documents can't be matched with the item's gold ids, if they can't."""
+    conflict: str | None = run.context.get(DOC_ID_ERROR) or experiment.id_conflict
+    if conflict or not experiment.contested_ids:
+        return conflict
+    return why_ambiguous(gold_grades(item), experiment.contested_ids)

@@ -220,5 +220,6 @@ def update_diagnosis(
     """Diagnose a run from its scores. With no text and no gold ids, its old diagnosis stays."""
     if subject.has_content or gold_grades(subject.item):
         run = subject.run
-        id_field = matchable_field(experiment, run)
-        run.diagnosis, run.dropped_by = diagnose(subject.item, run, specs, id_field)
+        id_field = matchable_field(subject.item, run, experiment)
+        finding = diagnose(subject.item, run, specs, id_field, experiment.contested_ids)
+        run.diagnosis, run.dropped_by = finding

@@ -7,6 +7,7 @@ from opengrade.metrics.retrieval import goes_by_quotes, lacks_gold
 from opengrade.models.evidence import RunEvidence, why_unknown
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.items import DatasetItemResponse, gold_grades
+from opengrade.models.privacy import CONTENT_NOTE
 from opengrade.models.runs import Run
 from opengrade.scoring.cases import RunToScore
 
@@ -44,7 +45,9 @@ def retrieval_notes(
         "documents": _NO_RETRIEVAL if unseen else None,
         "unseen prompts": _PROMPT_NOT_SEEN if any(map(_answered_unseen, all_runs)) else None,
         "unclear documents": _caveats(all_runs) if experiment.retrieval_seen else None,
-        "id_field": ids.describe() if by_ids else None,
+        "id_field": ids.describe(quote_metadata=CONTENT_NOTE not in experiment.notes)
+        if by_ids
+        else None,
     }
 
 

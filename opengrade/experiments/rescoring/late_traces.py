@@ -41,6 +41,7 @@ def load_records_with_late_traces(store: Store, experiment: ExperimentResponse) 
         facts = {
             "id_field": ids.name,
             "id_conflict": ids.conflict,
+            "contested_ids": ids.contested,
             "retrieval_seen": True,
             "prompts_seen": were_prompts_seen(list(runs.values()), is_retrieval_only(experiment)),
             "notes": {"documents": None},
