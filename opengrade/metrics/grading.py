@@ -141,6 +141,8 @@ def _clean_score(score: Score, spec: MetricSpec) -> Score:
         return Score(None, label, explanation, metadata)
     if label is not None and label not in _LABELS:
         metadata["label"], label = plain(score.label), None
+    if label is not None and spec.kind == "custom":
+        spec.gives_labels = True
     value = score.value
     if value is None and label is not None:
         value = float((label == PASS) != spec.prefers_lower)

@@ -213,6 +213,7 @@ class _Planner:
                 f"Two metrics are named {name!r}, so one would overwrite the other. Name your own "
                 "with metric(fn, name=...); for two cutoffs, write 'hit@3' and 'hit@10'."
             )
+        scorer.spec.named = self.plan.named
         self.plan.scorers.append(scorer)
 
     def _is_taken(self, name: str | None) -> bool:

@@ -79,6 +79,10 @@ class MetricSpec(Response):
     """A hash of a custom metric's source, unless it declares a version."""
     revision: int = 1
     """Rises when a built-in metric's meaning changes, so that old scores never meet new ones."""
+    named: bool | None = None
+    """Whether the user listed it, or it came with a default set. None if that was not stored."""
+    gives_labels: bool = False
+    """Whether a custom metric was seen to say PASS or FAIL itself."""
 
     @property
     def prefers_lower(self) -> bool:

@@ -179,10 +179,10 @@ def test_scores_of_an_edited_metric_are_not_compared(og, tmp_path, before, after
     ("name", "returned", "settings", "label", "diagnosis"),
     [
         ("error_count", 0, {}, "PASS", "ok"),
-        ("error_count", 3, {"threshold": 2}, "FAIL", "bad_answer"),
+        ("error_count", 3, {"threshold": 2}, "FAIL", None),
         ("cost_usd", 0.5, {"threshold": 0.1}, "FAIL", "ok"),
         ("latency_ok", True, {}, "PASS", "ok"),
-        ("cost_accuracy", 0.0, {"lower_is_better": False}, "FAIL", "bad_answer"),
+        ("cost_accuracy", 0.0, {"lower_is_better": False}, "FAIL", None),
     ],
 )
 @pytest.mark.parametrize("names_itself", [False, True])
