@@ -1,6 +1,6 @@
 from .client import Client
 from .client.logs import log_metrics, log_params
-from .client.test_sets import load_dataset
+from .client.test_sets import load_dataset, save_dataset
 from .datasets import DatasetError
 from .experiments.evaluate import (
     aevaluate,
@@ -108,6 +108,7 @@ __all__ = [
     "log_params",
     "log_score",
     "metric",
+    "save_dataset",
     "set_attribute",
     "set_attributes",
     "set_error",

@@ -163,6 +163,7 @@ class Opengrade(Tracing):
     export_experiment = _Method(lambda: opengrade.export_experiment)
     calibrate = _Method(lambda: opengrade.calibrate)
     load_dataset = _Method(lambda: opengrade.load_dataset)
+    save_dataset = _Method(lambda: opengrade.save_dataset)
     log_params = _Method(lambda: opengrade.log_params)
     log_metrics = _Method(lambda: opengrade.log_metrics)
     instrument = _Method(lambda: opengrade.instrument)

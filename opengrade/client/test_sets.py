@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeAlias
 
 from opengrade import datasets
@@ -35,11 +36,12 @@ class TestSet:
 
 
 def load_dataset(
-    source: DatasetLike, *, columns: Mapping[str, str] | None = None
+    source: DatasetLike, *, columns: Mapping[str, str] | None = None, encoding: str | None = None
 ) -> list[DatasetItemResponse]:
     """The items of a file, a folder, rows, a data frame or a stored dataset.
 
     `columns` maps our names (`input`, `expected_output`, `expected_doc_ids`, ...) to the source's.
+    `encoding` is that of a text file, such as `"cp1250"`. By default it is detected.
     """
     if isinstance(source, str | DatasetResponse) and not _is_path(source):
         runtime = runtime_for()
@@ -47,7 +49,20 @@ def load_dataset(
             if columns:
                 raise ValueError("columns= is for files and rows; a stored dataset has our names.")
             return runtime.store.get_items(stored.id)
-    return datasets.load_dataset(source, columns=columns)
+    return datasets.load_dataset(source, columns=columns, encoding=encoding)
+
+
+def save_dataset(dataset: DatasetLike, path: str | os.PathLike[str]) -> None:
+    """Write a dataset as a file that `load_dataset` reads back as the same items.
+
+    `dataset` is anything that `load_dataset` takes. `path` ends in `.csv`, `.jsonl` or `.yaml`.
+    A CSV file can be edited in a spreadsheet: no text in it becomes a formula, number or date.
+    """
+    from opengrade.datasets.saving import dataset_bytes
+    from opengrade.results.export import write_file
+
+    target = Path(path).expanduser()
+    write_file(target, dataset_bytes(load_dataset(dataset), target))
 
 
 def read_test_set(runtime: Runtime, source: Any, task_type: str | None = None) -> TestSet:

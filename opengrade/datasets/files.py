@@ -17,24 +17,26 @@ from opengrade.datasets.table import (
     Table,
     check_limit,
 )
-from opengrade.datasets.text import read_delimited, read_json, read_text
+from opengrade.datasets.text import read_delimited, read_json, read_lines, read_text, read_yaml
 from opengrade.models.errors import MissingExtraError, OpengradeError
 
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
-_OTHER_SUFFIXES = (".xls", ".ods", ".numbers", ".yaml", ".yml", ".pdf", ".docx", ".zip", ".gz")
+_OTHER_SUFFIXES = (".xls", ".ods", ".numbers", ".pdf", ".docx", ".zip", ".gz")
 _STARTS_AS_JSON = re.compile(r"\s*(\[\s*)?\{")
 _PARQUET_BATCH = 64
-_FORMATS = "CSV, TSV, JSON, JSON Lines, Excel (.xlsx) or Parquet"
+_FORMATS = "CSV, TSV, JSON, JSON Lines, YAML, Excel (.xlsx) or Parquet"
 
 
-def read_path(source: str | os.PathLike[str], chosen: Chosen) -> tuple[Table, str]:
+def read_path(
+    source: str | os.PathLike[str], chosen: Chosen, encoding: str | None
+) -> tuple[Table, str]:
     """The rows, and the name that the dataset is stored under."""
     path = Path(os.path.expanduser(source))  # noqa: PTH111 (Path's raises for an unknown user)
     if source == "" or not (os.path.isfile(path) or os.path.isdir(path)):  # noqa: PTH112, PTH113
         raise DatasetNotFound(f"There is no file or folder {str(source)!r} (in {Path.cwd()}).")
     try:
-        return _read(path, chosen)
+        return _read(path, chosen, encoding)
     except OSError as problem:
         raise DatasetError(
             f"{path} can't be read: {problem.strerror}. Check its permissions, and close any "
@@ -42,7 +44,7 @@ def read_path(source: str | os.PathLike[str], chosen: Chosen) -> tuple[Table, st
         ) from problem
 
 
-def _read(path: Path, chosen: Chosen) -> tuple[Table, str]:
+def _read(path: Path, chosen: Chosen, encoding: str | None) -> tuple[Table, str]:
     if path.name == QUERIES and (path.parent / "qrels").is_dir():
         path = path.parent
     if path.is_dir():
@@ -53,20 +55,27 @@ def _read(path: Path, chosen: Chosen) -> tuple[Table, str]:
         folder = path.parent.parent
         return read_beir(folder, path), f"{folder.resolve().name}-{path.stem}"
     check_limit(path.stat().st_size, MAX_BYTES, "bytes", path)
-    return _read_file(path, path.suffix.lower(), chosen), path.stem
+    return _read_file(path, chosen, encoding), path.stem
 
 
-def _read_file(path: Path, suffix: str, chosen: Chosen) -> Table:
+def _read_file(path: Path, chosen: Chosen, encoding: str | None) -> Table:
+    suffix = path.suffix.lower()
     if suffix in (".xlsx", ".xlsm"):
         return _read_binary(path, "an Excel workbook", lambda: read_excel(path, chosen))
     if suffix in (".parquet", ".pq"):
         return _read_binary(path, "a Parquet file", lambda: _read_parquet(path))
     if suffix in _OTHER_SUFFIXES:
         raise DatasetError(f"{path} is of a kind that can't be read. Save it as {_FORMATS}.")
-    text, notes = read_text(path)
+    text, notes = read_text(path, encoding)
     text = _unfenced(text)
-    if suffix in _JSON_SUFFIXES or (suffix not in _TABLE_SUFFIXES and _STARTS_AS_JSON.match(text)):
+    if suffix in (".yaml", ".yml"):
+        table = read_yaml(path, text)
+    elif suffix in _JSON_SUFFIXES or (
+        suffix not in _TABLE_SUFFIXES and _STARTS_AS_JSON.match(text)
+    ):
         table = read_json(path, text)
+    elif suffix == ".txt":
+        table = read_lines(path, text, chosen)
     else:
         table = read_delimited(path, text, chosen)
     table.notes += notes

@@ -9,9 +9,10 @@ from opengrade.datasets import chat, gold
 from opengrade.datasets.cells import clean, excerpt, filled_values, flag, is_blank, structure
 from opengrade.datasets.columns import MISSING_INPUT, Plan
 from opengrade.datasets.identity import hashed_id
-from opengrade.datasets.names import folded, meaning
+from opengrade.datasets.names import OURS, folded, meaning
 from opengrade.datasets.references import reference
 from opengrade.datasets.table import CellError, DatasetError, Row, Table
+from opengrade.datasets.verbatim import MARK, read_verbatim
 from opengrade.models.documents import id_text
 from opengrade.models.errors import DatasetColumnError
 from opengrade.models.items import DatasetItemResponse
@@ -40,7 +41,11 @@ class ItemBuilder:
                 value = clean(row[column]) if column in row else None
                 if value is None or (type(value) is str and not value.strip()):
                     continue
-                if (value := read(value) if read else value) is not None:
+                if type(value) is str and value.startswith(MARK):
+                    value = _read_marked(key, value, read)
+                elif read:
+                    value = read(value)
+                if value is not None:
                     (metadata if is_gold else fields)[key] = value
             for column, key, read, _ in self._seconds:
                 if key not in fields and not is_blank(row.get(column)):
@@ -48,7 +53,8 @@ class ItemBuilder:
                     keys = {name: key for name, key in keys.items() if name != column}
             for column in row:
                 if column in keys and (value := clean(row[column])) is not None:
-                    metadata[keys[column]] = value
+                    is_marked = type(value) is str and value.startswith(MARK)
+                    metadata[keys[column]] = _read_marked("", value, None) if is_marked else value
         except CellError as problem:
             raise self._fault(index, column, problem) from None
         return self._item(index, fields, metadata)
@@ -110,6 +116,20 @@ def copy_item(index: int, item: DatasetItemResponse) -> DatasetItemResponse:
         raise DatasetError(f"The item in row {index} (counting from 0) has no id. Give it one.")
     fields["id"] = id_
     return DatasetItemResponse(**fields)
+
+
+def read_cell(name: str, cell: Any, *, flat: bool) -> Any:
+    """Read one cell of a column that has one of our own names, or else is plain metadata."""
+    read = _reader(name, name, flat) if name in OURS else None
+    return read(clean(cell)) if read else cell
+
+
+def _read_marked(key: str, cell: str, read: Reader | None) -> Any:
+    """Read a cell that may spell out its exact value. Only gold must still take its one form."""
+    value = read_verbatim(cell)
+    if value is None:
+        return read(cell) if read else cell
+    return read(value) if read and key not in ("input", "expected_output", "context") else value
 
 
 def _reader(ours: str, name: str, flat: bool) -> Reader | None:

@@ -33,6 +33,11 @@ def rows_of(document: Any, label: str) -> list[Any]:
     return [dict(document)] if values else []
 
 
+def with_bare_questions(rows: list[Any]) -> list[Any]:
+    """Make rows of a list that holds nothing but questions. Any other list stays as it is."""
+    return [{"input": row} for row in rows] if all(isinstance(r, str) for r in rows) else rows
+
+
 def _questions(keys: Iterable[Any], worst_rank: int = LIKELY) -> bool:
     """Whether one of the keys names a column of questions."""
     meanings = (meaning(str(key)) for key in keys)

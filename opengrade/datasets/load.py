@@ -37,7 +37,9 @@ class LoadedDataset(list[DatasetItemResponse]):
         """Sentences for the summary."""
 
 
-def load_dataset(source: Any, *, columns: Mapping[str, str | None] | None = None) -> LoadedDataset:
+def load_dataset(
+    source: Any, *, columns: Chosen | None = None, encoding: str | None = None
+) -> LoadedDataset:
     """Read a test set from a file, a BEIR folder, a data frame or any iterable of dicts.
 
     `columns` maps our names to the source's, as in `{"input": "Frage"}`; `None` in place of a
@@ -48,7 +50,7 @@ def load_dataset(source: Any, *, columns: Mapping[str, str | None] | None = None
     if isinstance(source, str | os.PathLike):
         from opengrade.datasets.files import read_path  # rows in memory need no file reader
 
-        table, name = read_path(source, chosen)
+        table, name = read_path(source, chosen, encoding)
         items, plan = _items(table, {}, chosen)
     else:
         table, ready = read_memory(source)

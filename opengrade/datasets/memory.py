@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from opengrade.datasets.cells import is_blank
 from opengrade.datasets.grid import column_names
-from opengrade.datasets.layouts import rows_of
+from opengrade.datasets.layouts import rows_of, with_bare_questions
 from opengrade.datasets.table import MAX_ROWS, Row, Table, check_limit
 from opengrade.models.items import DatasetItemResponse
 
@@ -26,7 +26,7 @@ def read_memory(source: Any) -> tuple[Table, dict[int, DatasetItemResponse]]:
             f"A {type(source).__name__} is not a dataset. Give a file's path, a list of dicts, "
             "a data frame, or a stored dataset's name."
         )
-    rows = list(islice(source, MAX_ROWS + 1))
+    rows = with_bare_questions(list(islice(source, MAX_ROWS + 1)))
     check_limit(len(rows), MAX_ROWS, "rows", None)
     ready = {}
     for index, row in enumerate(rows):

@@ -81,12 +81,20 @@ _PREFIX = re.compile(rf"^(?:{'|'.join(GROUPS)}|input|output)_")
 _WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
 
 
+def is_known(name: str) -> bool:
+    """Whether a column of this name is read as something, or changes how another is read."""
+    key = folded(name)
+    telling = (*EARLIER_ANSWERS, *EARLIER_RETRIEVALS, *GROUPS, *OF_DEEPEVAL, "assert")
+    return meaning(name) is not None or key in telling
+
+
 @lru_cache(maxsize=4096)
 def folded(name: str) -> str:
     """One spelling for `Reference Answer(s)`, `referenceAnswer` and `reference_answer`."""
     return _WORD_BREAK.sub("_", re.sub(r"\(s\)", "", name, flags=re.I)).strip("_").lower()
 
 
+@lru_cache(maxsize=4096)
 def meaning(name: str) -> tuple[str, int] | None:
     """Which of our names a column stands for, and its rank."""
     key = folded(name)

@@ -13,7 +13,7 @@ from typing import Any
 from opengrade.datasets.cells import JSON
 from opengrade.datasets.columns import Chosen
 from opengrade.datasets.grid import HEADER_WITHIN, Record, find_header, read_grid, widest
-from opengrade.datasets.layouts import rows_of
+from opengrade.datasets.layouts import rows_of, with_bare_questions
 from opengrade.datasets.table import (
     MAX_BYTES,
     MAX_CELL,
@@ -28,32 +28,64 @@ from opengrade.datasets.table import (
 _SEPARATORS = ",;\t|"
 _ONE_COLUMN = "\x1f"
 _DOS_END = b"\x1a"
+_LIKE_ASCII = ("hz", "utf-7")
+"""Encodings that no editor saves, and that plain text such as `~{ab~}` can pass for."""
 _PREVIEW = 500_000
+_LIST_MARK = re.compile(r"(?:[-*•]|\d+[.)])\s+")
 _SPACE = re.compile(r"[\s\ufeff]*")
 
 
-def read_text(path: Path) -> tuple[str, list[str]]:
-    """The text, with one kind of line end, and a note if its encoding was not certain."""
-    import chardet
-
+def read_text(path: Path, encoding: str | None = None) -> tuple[str, list[str]]:
+    """Read a file's text, with one kind of line end, and a note if its encoding was a guess."""
     check_limit(path.stat().st_size, MAX_BYTES, "bytes", path)
     data = path.read_bytes().removesuffix(_DOS_END)
-    encoding = chardet.detect(data, max_bytes=len(data) + 1, no_match_encoding=None)["encoding"]
-    if encoding is None:
-        raise DatasetError(f"{path} is not text in any known encoding. Save it as UTF-8.")
+    is_given = encoding is not None
+    encoding = encoding or _detected_encoding(data, path)
     try:
         text = data.decode(encoding).removeprefix("\ufeff")
     except UnicodeDecodeError as problem:
         place = f"{path}, byte {problem.start:,}"
         raise DatasetError(f"{place} is not valid {encoding}. Save it as UTF-8.") from None
-    is_certain = encoding.lower().startswith(("utf", "ascii"))
+    except (LookupError, UnicodeError):
+        raise DatasetError(f"{encoding!r} is no encoding. Give one such as 'cp1250'.") from None
+    is_certain = is_given or encoding.lower().startswith(("utf", "ascii"))
     notes = [] if is_certain else [f"{path.name} is not UTF-8 and was read as {encoding}."]
     return (re.sub(r"\r(?:\r?\n)?", "\n", text) if "\r" in text else text), notes
 
 
+def _detected_encoding(data: bytes, path: Path) -> str:
+    import chardet
+
+    encoding = chardet.detect(
+        data, max_bytes=len(data) + 1, no_match_encoding=None, exclude_encodings=_LIKE_ASCII
+    )["encoding"]
+    if encoding is None:
+        raise DatasetError(f"{path} is not text in any known encoding. Save it as UTF-8.")
+    return encoding
+
+
+def read_lines(path: Path, text: str, chosen: Chosen) -> Table:
+    """Read a text file: a table if it has a header, and else one question on each line."""
+    heads = [_head(text[:_PREVIEW], separator) for separator in _SEPARATORS]
+    if chosen.get("input") or any(find_header(head, chosen) or _is_table(head) for head in heads):
+        return read_delimited(path, text, chosen)
+    lines = {n: line.strip() for n, line in enumerate(_lines(text), 1) if not line.isspace()}
+    check_limit(len(lines), MAX_ROWS, "rows", path)
+    if all(map(_LIST_MARK.match, lines.values())):
+        lines = {number: _LIST_MARK.sub("", line, count=1) for number, line in lines.items()}
+    note = f"{path.name} has no header, so each line was read as a question."
+    rows = [{"input": line} for line in lines.values()]
+    return Table(rows, path, numbers=list(lines), notes=[note])
+
+
+def _is_table(head: list[Record]) -> bool:
+    """Whether the lines have equally many cells, and no space after a separator as prose has."""
+    widths = {len(cells) for _, cells in head}
+    is_prose = any(cell.startswith(" ") for _, cells in head[:1] for cell in cells[1:])
+    return len(widths) == 1 and widths != {1} and not is_prose
+
+
 def read_delimited(path: Path, text: str, chosen: Chosen) -> Table:
-    # The limit belongs to the whole process, so it is only ever raised.
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
     separator, header = _layout(text[:_PREVIEW], chosen)
     padded = len(header[1]) > 1 and all(cell.startswith(" ") for cell in header[1][1:] if cell)
     options: dict[str, Any] = {"delimiter": separator, "skipinitialspace": padded}
@@ -76,6 +108,8 @@ def _layout(preview: str, chosen: Chosen) -> tuple[str, Record]:
 
 
 def _head(preview: str, separator: str) -> list[Record]:
+    # The limit belongs to the whole process, so it is only ever raised.
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
     reader = csv.reader(io.StringIO(preview), delimiter=separator)
     return list(islice((record for record in _numbered(reader, 1) if record[1]), HEADER_WITHIN))
 
@@ -124,10 +158,25 @@ def read_json(path: Path, text: str) -> Table:
         numbers.append(number)
         if len(values) > MAX_ROWS:
             break
+    return _table_of(path, values, numbers)
+
+
+def read_yaml(path: Path, text: str) -> Table:
+    """Read one YAML document, in any layout that JSON may have, or one document for each row."""
+    from opengrade.datasets.yaml_text import read_documents, with_typed_texts
+
+    table = _table_of(path, read_documents(path, text), [])
+    table.rows = [with_typed_texts(row) for row in table.rows]
+    return table
+
+
+def _table_of(path: Path, values: list[Any], numbers: list[int]) -> Table:
+    """Make a table of a file's documents: the rows in its only one, or else each as a row."""
     is_one_row = path.suffix.lower() != ".json" and values and _is_row(values[0])
     if len(values) == 1 and not is_one_row:
         values, numbers = rows_of(values[0], str(path)), []
     check_limit(len(values), MAX_ROWS, "rows", path)
+    values = with_bare_questions(values)
     table = Table(values, path, numbers=numbers)
     for index, row in enumerate(values):
         if type(row) is not dict:

@@ -25,7 +25,7 @@ BROKEN = {
     "cut.jsonl": ('{"input": "A"}\n\n{"input": "B', "line 3, column 11 is not valid JSON"),
     "key.jsonl": ('{"input": "A"}\n{"input": "B", "input": "C"}', "line 2 .* key 'input' twice"),
     "chat.json": ('[{"input": {"history": [], "question": " "}}]', "has an empty 'question'"),
-    "texts.json": ('["A"]', "row 0 .* is not an object"),
+    "texts.json": ("[5]", "row 0 .* is not an object"),
     "uneven.json": ('{"question": ["A", "B"], "answer": ["C"]}', "lists of different lengths"),
     "grade.json": ('[{"input": "A", "doc_ids": {"a": "high"}}]', "A grade is a number"),
     "deep.json": ("[" * 100_000, "nested more than 50 levels"),
@@ -49,7 +49,7 @@ def test_a_text_that_is_no_file_is_not_found(source):
         load_dataset(source)
 
 
-@pytest.mark.parametrize("source", [None, 5, b"input", ["a question"], [["input", "Q"]]])
+@pytest.mark.parametrize("source", [None, 5, b"input", [5], [["input", "Q"]]])
 def test_what_is_no_dataset_is_a_type_error(source):
     with pytest.raises(TypeError):
         load_dataset(source)
