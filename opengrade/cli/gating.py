@@ -81,6 +81,9 @@ def evaluate(
     resume: Annotated[
         bool, Option("--resume", help="Run only what the last one of this --name lacks.")
     ] = False,
+    cache: Annotated[
+        bool, Option("--cache", help="Replay the app's model and embedding calls made before.")
+    ] = False,
     baseline: Baseline = None,
     require_baseline: RequireBaseline = False,
     allow_missing_baseline: AllowMissingBaseline = False,

@@ -12,6 +12,7 @@ from opengrade.cli import user_code
 from opengrade.cli.pipeline import Pipeline
 from opengrade.client.test_sets import read_test_set
 from opengrade.datasets import load_dataset
+from opengrade.experiments.caching import building, cache_folder
 from opengrade.experiments.evaluate import evaluate, evaluate_retrieval
 from opengrade.experiments.options import RunOptions, check_count
 from opengrade.experiments.planning import default_name
@@ -37,7 +38,8 @@ def run_app(pipeline: Pipeline) -> ExperimentResult:
     arguments["baseline"] = pipeline.baseline(stored_version(runtime, test_set))
     if not settings.resume:
         arguments["name"] = settings.name or default_name(app.partition(":")[2])
-    loaded = user_code.load(app)
+    with building(cache_folder(runtime.settings, settings.cache)):
+        loaded = user_code.load(app)
     # Importing the app may have activated an instance of its own, which must not take this run.
     with Activation(runtime), _workers(settings.workers) as executor:
         target = app if executor else loaded

@@ -61,6 +61,9 @@ def run_statistics(runs: Sequence[Run]) -> dict[str, float]:
     for percent in (50, 95) if latencies else ():
         rank = math.ceil(percent * len(latencies) / 100)
         statistics[f"opengrade.latency_p{percent}_ms"] = latencies[rank - 1]
+    if cached := [run.context for run in runs if "replayed_calls" in run.context]:
+        for name in ("replayed_calls", "sent_calls"):
+            statistics[f"opengrade.{name}"] = sum(context.get(name, 0) for context in cached)
     return statistics
 
 

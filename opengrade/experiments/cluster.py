@@ -17,6 +17,7 @@ from typing import Any, Self
 from opengrade.apps.targets import make_target
 from opengrade.client.logs import Logs, active_logs
 from opengrade.concurrency.loops import raise_if_cancelled
+from opengrade.experiments.caching import building
 from opengrade.experiments.drivers import POLL_SECONDS, Driver, local_driver
 from opengrade.experiments.live_run import LiveRun
 from opengrade.experiments.options import RunOptions
@@ -199,9 +200,9 @@ def _target_for(assignment: Assignment) -> Target:
         if assignment.token not in _loaded:
             _loaded.clear()
             retrieval_only = assignment.options.retrieval_only
-            _loaded[assignment.token] = make_target(
-                assignment.app, retrieval_only, assignment.params
-            )
+            with building(assignment.options.cache_folder):
+                target = make_target(assignment.app, retrieval_only, assignment.params)
+            _loaded[assignment.token] = target
         return _loaded[assignment.token]
 
 

@@ -47,6 +47,7 @@ def evaluate(
     resume: bool = False,
     executor: Executor | None = None,
     doc_id: DocId = None,
+    cache: bool = False,
 ) -> ExperimentResult:
     """Run `task` on every item, score it, store it, and compare it with a baseline.
 
@@ -75,6 +76,7 @@ def evaluate(
         resume: Continue the latest experiment of this name and dataset.
         executor: Run the items on a process pool or a cluster.
         doc_id: A metadata key, or a function of a retrieved document, that gives its id.
+        cache: Answer the app's model and embedding calls from disk if they were made before.
     """
     return _run(dataset, task, RunOptions.from_arguments(locals()))
 
@@ -102,6 +104,7 @@ def evaluate_retrieval(
     item_timeout: float | None = None,
     resume: bool = False,
     executor: Executor | None = None,
+    cache: bool = False,
 ) -> ExperimentResult:
     """Score retrieval alone, by default with hit, recall and MRR at `k`.
 
@@ -146,6 +149,7 @@ def start_experiment(
 
 def _run(dataset: DatasetLike, app: App, options: RunOptions) -> ExperimentResult:
     runtime = runtime_for(options.og, options.client, options.project)
+    options = options.with_cache(runtime.settings)
     test_set = read_test_set(runtime, dataset, options.task_type)
     checked = checked_app(app, test_set.items, options)
     options = replace(options, name=options.name or default_name(checked.target.name))

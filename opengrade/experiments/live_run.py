@@ -75,6 +75,10 @@ class LiveRun(RunToScore):
         """Open its trace, and return the first step."""
         record = RunRecord()
         record.time_limit, record.clock_start = options.item_timeout, time.perf_counter()
+        if options.cache_folder is not None:
+            from opengrade.integrations.wire.cache import RunCache
+
+            record.cache = RunCache(options.cache_folder, self.run.repeat)
         self._root = root = Step(record, None, "CHAIN", f"{RUN_SPAN_PREFIX}{options.name}")
         root.input = self.item.input
         root.attributes = {EXPERIMENT_ID: self.experiment_id, DATASET_ITEM_ID: self.item.id}
@@ -135,6 +139,9 @@ class LiveRun(RunToScore):
         self._read_output(options.retrieval_only)
         seen = observe(record)
         run.latency_ms = (self._seconds or 0.0) * 1000
+        if (cache := record.cache) is not None:
+            run.latency_ms += cache.seconds_saved(record.clock_start) * 1000
+            run.context |= {"sent_calls": cache.sent_calls, "replayed_calls": cache.replayed_calls}
         run.context["latency_ms"] = run.latency_ms
         run.context.update(seen.context)
         run.documents, run.documents_source, run.stages = seen.documents, seen.source, seen.stages

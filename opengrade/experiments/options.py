@@ -7,20 +7,30 @@ it. If running the app needs it, name it in `_NEEDED_BY_WORKERS` too.
 import numbers
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from os import PathLike
+from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 from opengrade.client import Client
+from opengrade.experiments.caching import cache_folder
 from opengrade.metrics.ids import field_named
 from opengrade.metrics.plan import Metric
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.results.experiment import ExperimentResult
+from opengrade.runtime.settings import Settings
 
 Baseline: TypeAlias = str | PathLike[str] | ExperimentResponse | ExperimentResult | None
 DocId: TypeAlias = Callable[[Any], Any] | str | None
 MAX_REPEATS = 100
-_NEEDED_BY_WORKERS = ("name", "retrieval_k", "doc_id", "max_concurrency", "item_timeout")
+_NEEDED_BY_WORKERS = (
+    "cache_folder",
+    "name",
+    "retrieval_k",
+    "doc_id",
+    "max_concurrency",
+    "item_timeout",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +60,9 @@ class RunOptions:
     raise_on_error: bool = False
     executor: Executor | None = None
     resume: bool = False
+    cache: bool = False
+    cache_folder: Path | None = None
+    """Where `cache=True` keeps calls. `with_cache` sets it, once the instance is known."""
 
     # How it is scored and compared
     metrics: Sequence[Metric] | None = None
@@ -77,6 +90,8 @@ class RunOptions:
             raise TypeError("git takes True, False, or a dict such as {'commit': '...'}.")
         if not isinstance(self.name, str | None):
             raise TypeError(f"name takes a text, not a {type(self.name).__name__}.")
+        if not isinstance(self.cache, bool):
+            raise TypeError("cache takes True or False. OPENGRADE_HOME says where it is kept.")
         if self.resume and not self.name:
             raise ValueError("resume=True needs name=, which says what to continue.")
         if self.app_config_id and self.app_config_alias:
@@ -103,6 +118,10 @@ class RunOptions:
         if self.doc_id is None:
             return None
         return field_named(self.doc_id if isinstance(self.doc_id, str) else "id")
+
+    def with_cache(self, settings: Settings) -> Self:
+        """These options with the folder of the cache, if one is asked for."""
+        return replace(self, cache_folder=cache_folder(settings, self.cache))
 
     def for_workers(self) -> Self:
         """Keep only what another process needs to run the app, since all of it is pickled."""

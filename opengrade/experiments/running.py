@@ -6,6 +6,7 @@ from typing import Any
 
 from opengrade.apps.targets import make_target
 from opengrade.client.logs import Logs
+from opengrade.experiments.caching import building
 from opengrade.experiments.drivers import Driver, local_driver
 from opengrade.experiments.ledger import Ledger
 from opengrade.experiments.options import RunOptions
@@ -31,7 +32,8 @@ def checked_app(
     sweep_params: Mapping[str, Any] | None = None,
 ) -> CheckedApp:
     """Work out how to call the app, and refuse it if it can't take an item or reach a worker."""
-    target = make_target(given, options.retrieval_only, sweep_params)
+    with building(options.cache_folder):
+        target = make_target(given, options.retrieval_only, sweep_params)
     for item in items:
         target.check(item)
     if options.executor is not None:

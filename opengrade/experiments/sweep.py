@@ -57,6 +57,7 @@ def sweep(
     resume: bool = False,
     executor: Executor | None = None,
     doc_id: DocId = None,
+    cache: bool = False,
 ) -> SweepResult:
     """Run every combination in `grid`, or each of `variants`, one after another, and rank them.
 
@@ -75,6 +76,7 @@ def sweep(
 
         check_sendable(options, function, configurations, params)
     runtime = runtime_for(og, client, project)
+    options = options.with_cache(runtime.settings)
     test_set = read_test_set(runtime, dataset, task_type)
     name, runs = name or default_name("sweep"), _labelled_runs(configurations)
     with closing(plan_experiment(runtime, test_set, options)) as plan:

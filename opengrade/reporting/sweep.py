@@ -11,6 +11,7 @@ from opengrade.models.reports import MetricComparison
 from opengrade.reporting import wording
 from opengrade.reporting.blocks import COLUMNS, Cell, Line, Report, Section, Table
 from opengrade.reporting.experiment import link_lines
+from opengrade.reporting.usage import replayed
 from opengrade.reporting.wording import brief, count, number
 
 _LATENCY = "opengrade.latency_p50_ms"
@@ -134,6 +135,7 @@ def footnotes(board: Leaderboard) -> Iterator[Line]:
     sheets = [entry.sheet for entry in board.entries if entry.sheet]
     if board.lower_is_better and any(sheet.errors for sheet in sheets):
         yield Line("Runs with task errors come last, since crashing would lower this.", "faint")
+    yield from replayed(sheets)
     yield from map(Line, dict.fromkeys(n for s in sheets for n in s.experiment.notes.values()))
 
 

@@ -1,6 +1,6 @@
 """What an experiment took in time, tokens and money. The judge's share is shown apart."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from opengrade.analysis.sheet import ScoreSheet
 from opengrade.models.experiments import JudgeUsage
@@ -12,6 +12,7 @@ def lines(sheet: ScoreSheet, baseline: ScoreSheet | None) -> Iterator[Line]:
     if app := _app(sheet):
         before = baseline and _app(baseline)
         yield Line(f"App: {app}." + (f" Baseline: {before}." if before else ""))
+    yield from replayed([sheet])
     if (judge := sheet.experiment.judge_usage) and (judge.calls or judge.cached):
         yield Line(f"Judge: {', '.join(_judge(judge))}.")
     earlier = baseline.experiment.experiment_metrics if baseline else {}
@@ -22,6 +23,17 @@ def lines(sheet: ScoreSheet, baseline: ScoreSheet | None) -> Iterator[Line]:
     ]
     if logged:
         yield Line(f"Logged: {', '.join(logged)}.")
+
+
+def replayed(sheets: Iterable[ScoreSheet]) -> Iterator[Line]:
+    """How many of the app's calls `cache=True` answered, if it was on."""
+    metrics = [sheet.experiment.experiment_metrics for sheet in sheets]
+    if not (cached := [found for found in metrics if "opengrade.replayed_calls" in found]):
+        return
+    saved = round(sum(found["opengrade.replayed_calls"] for found in cached))
+    sent = round(sum(found.get("opengrade.sent_calls", 0) for found in cached))
+    how = ", with the latency and cost of the real ones" if saved else ""
+    yield Line(f"Cache: {saved:,} of {count(saved + sent, 'call')} replayed{how}.")
 
 
 def duration(milliseconds: float) -> str:

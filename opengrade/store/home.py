@@ -7,7 +7,8 @@ from opengrade.models.errors import OpengradeConnectionError
 
 DATABASE = "opengrade.db"
 OUTBOX = "outbox"
-_OURS = (f"{DATABASE}*", OUTBOX, "judge-cache*")
+CALL_CACHE = "call-cache"
+_OURS = (f"{DATABASE}*", OUTBOX, CALL_CACHE, "judge-cache*")
 
 
 def prepare_home(home: Path) -> None:

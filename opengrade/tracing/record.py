@@ -165,6 +165,8 @@ class RunRecord:
     """The seconds after which the run fails, if there is an `item_timeout`."""
     note: str | None = None
     """A sentence for the experiment's summary."""
+    cache: Any = None
+    """With `cache=True`, the `RunCache` that answers the run's calls."""
     outer_span_id: int | None = None
     """The span, recorded elsewhere, whose trace this record continues."""
     mirror_of: Callable[[Step], Any] | None = None

@@ -126,6 +126,7 @@ class Evaluation(Part):
     workers: Count | None = None
     item_timeout: Size | None = None
     resume: bool = False
+    cache: bool = False
     judge: JudgeSettings | None = None
 
 

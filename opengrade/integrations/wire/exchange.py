@@ -10,14 +10,17 @@ from typing import Any
 
 from opengrade.integrations.destination import Destination, in_experiment
 from opengrade.integrations.wire.bodies import MAX_BODY_BYTES, decompressed, events_in
+from opengrade.integrations.wire.cache.lookups import Lookup, Reply, look_up
 from opengrade.integrations.wire.formats.parts import ChatFormat, Json, mapping, text
-from opengrade.integrations.wire.requests import Request, being_sent, read_request
+from opengrade.integrations.wire.requests import Request, Url, being_sent, read_request
 from opengrade.integrations.wire.steps import EmbeddingStep, ModelStep
+from opengrade.models.attributes import REPLAYED
 from opengrade.models.secrets import describe_error
 from opengrade.tracing.record import innermost_step, suppressed
 
 _log = logging.getLogger("opengrade")
 _destination: Destination | None = None
+_NOT_CACHED = Lookup()
 
 
 def trace_to(destination: Destination | None) -> None:
@@ -31,10 +34,10 @@ def is_watching() -> bool:
     return (_destination is not None or in_experiment()) and not suppressed.get()
 
 
-def begin(host: str, port: int | None, path: str, content: Callable[[], Any]) -> "Exchange | None":
+def begin(url: Url, content: Callable[[], Any]) -> "Exchange | None":
     """Start recording a POST if it is a call. `content` gives its body."""
     try:
-        if (request := read_request(host, port, path, content)) is None:
+        if (request := read_request(url, content)) is None:
             return None
         format_ = request.route.format
         if isinstance(format_, ChatFormat):
@@ -44,12 +47,15 @@ def begin(host: str, port: int | None, path: str, content: Callable[[], Any]) ->
         if (parent := innermost_step()) is not None:
             return Exchange(request, EmbeddingStep(request, format_, parent))
     except Exception:
-        _log.debug("Could not read a request to %s", host, exc_info=True)
+        _log.debug("Could not read a request to %s", url.host, exc_info=True)
     return None
 
 
 class Exchange:
-    """A call in progress. Send its request inside `with exchange:`, then hand over the reply."""
+    """A call in progress. Send its request inside `with exchange:`, then hand over the reply.
+
+    With `cache=True`, a hook first asks `cached` whether all or part of it need not be sent.
+    """
 
     def __init__(self, request: Request, recorder: ModelStep | EmbeddingStep) -> None:
         self.request = request
@@ -63,6 +69,11 @@ class Exchange:
         self._unfinished = [True]
         """Popped by the first to finish: the reader, a finalizer, or the end of the run."""
         step = recorder.step
+        self.cached = (
+            _NOT_CACHED if step.record.cache is None else look_up(step.record.cache, request)
+        )
+        if self.cached.reply is not None:
+            step.attributes = {**(step.attributes or {}), REPLAYED: True}
         if not recorder.is_own:
             step.before_end(self._complete_report)
         elif step.record.steps:  # An app may leave a reply open once it has read enough.
@@ -95,14 +106,14 @@ class Exchange:
             return
         failure = None if error is None or isinstance(error, GeneratorExit) else _describe(error)
         try:
-            failure = self._read_reply() or failure
+            failure = self._read_reply(failure) or failure
         except Exception:
             _log.debug("Could not read a reply from %s", self.request.address, exc_info=True)
         if self._recorder.is_own:
             self._recorder.step.end(failure)
 
-    def _read_reply(self) -> str | None:
-        """Give the reply to the recorder, or return the provider's complaint."""
+    def _read_reply(self, failure: str | None) -> str | None:
+        """Give the reply to the recorder and the cache. Return the provider's complaint, if any."""
         body, self._chunks = b"".join(self._chunks), []
         if self.encoding:
             body = decompressed(body, self.encoding)
@@ -110,8 +121,13 @@ class Exchange:
         complaint = _complaint(events[-1]) if events else None
         if not 200 <= self.status < 300 or (complaint and len(events) == 1):
             self._recorder.give_up()
+            self.cached.discard()
             return f"HTTPError: {self.status} {complaint or ''}".strip() if self.status else None
-        self._recorder.read(events)
+        is_whole = self._recorder.read(events) and not (failure or complaint) and self._room >= 0
+        if not is_whole:
+            self.cached.discard()
+        elif self.cached is not _NOT_CACHED and not self._recorder.shows_secret(body):
+            self.cached.keep(Reply(self.content_type, body))
         return complaint and f"HTTPError: {complaint}"
 
     def _complete_report(self) -> None:

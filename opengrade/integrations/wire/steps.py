@@ -7,10 +7,11 @@ from opengrade.integrations.wire.formats.embeddings import (
     tokens_of,
 )
 from opengrade.integrations.wire.formats.openai import stated_cost
-from opengrade.integrations.wire.formats.parts import ChatFormat, Json, mapping
+from opengrade.integrations.wire.formats.parts import ChatFormat, Json, as_text, mapping
 from opengrade.integrations.wire.requests import Request
 from opengrade.models import attributes as names
-from opengrade.tracing.record import ModelCall, Step, innermost_step, unclaimed_calls
+from opengrade.models.secrets import scrub_text
+from opengrade.tracing.record import Message, ModelCall, Step, innermost_step, unclaimed_calls
 
 _MAX_SHOWN_TEXTS = 20
 _FROM_THE_WIRE = (*names.TOKEN_COUNTS, "cost_usd")
@@ -34,6 +35,13 @@ class ModelStep:
         if self.is_own and self.call.reply is not None and self.call.reply.content:
             self.step.output = self.call.reply.content
         return has_ended
+
+    def shows_secret(self, body: bytes) -> bool:
+        """Whether the reply has a credential, which a stream may spell in pieces."""
+        reply = self.call.reply or Message("assistant", "")
+        calls = [as_text(arguments) for _, arguments in reply.tool_calls or ()]
+        texts = (reply.content, reply.reasoning or "", *calls, body.decode(errors="replace"))
+        return any(scrub_text(text) != text for text in texts)
 
     def give_up(self) -> None:
         """After a failure, leave a framework's step for the next attempt to claim."""
@@ -82,6 +90,10 @@ class EmbeddingStep:
             if amount is not None:
                 attributes[name] = attributes.get(name, 0) + amount
         return bool(reply.get(self._format.rows_key))
+
+    def shows_secret(self, body: bytes) -> bool:
+        """An embedding has no text."""
+        return False
 
     def give_up(self) -> None:
         """Nothing was claimed."""

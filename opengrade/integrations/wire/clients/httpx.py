@@ -6,13 +6,15 @@ whatever the transport.
 
 import weakref
 from collections.abc import AsyncIterator, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, aclosing, closing
+from datetime import timedelta
 from functools import cache, partial
 from typing import Any
 
 from opengrade.integrations.hooks import wrapped_method
+from opengrade.integrations.wire.cache.lookups import Lookup, Reply
 from opengrade.integrations.wire.exchange import Exchange, begin, is_watching
-from opengrade.integrations.wire.requests import NOT_A_MODEL_CALL
+from opengrade.integrations.wire.requests import NOT_A_MODEL_CALL, Url
 
 
 def hook(httpx: Any) -> ExitStack:
@@ -26,16 +28,33 @@ def hook(httpx: Any) -> ExitStack:
 def _send(httpx: Any, send: Any, client: Any, args: Any, kwargs: Any) -> Any:
     if not is_watching() or (exchange := _begin(httpx, *args, **kwargs)) is None:
         return send(*args, **kwargs)
+    request, cached = _request_in(*args, **kwargs), exchange.cached
     with exchange:
-        response = send(*args, **kwargs)
+        if cached.reply is not None:
+            response = _response(httpx, request, cached.reply)
+        elif cached.shorter_body is None:
+            response = send(request)
+        else:
+            with closing(send(_with_body(httpx, request, cached.shorter_body))) as response:
+                response.read()
+            response = _completed(httpx, request, response, cached)
     return _follow(httpx, exchange, response)
 
 
 async def _asend(httpx: Any, send: Any, client: Any, args: Any, kwargs: Any) -> Any:
     if not is_watching() or (exchange := _begin(httpx, *args, **kwargs)) is None:
         return await send(*args, **kwargs)
+    request, cached = _request_in(*args, **kwargs), exchange.cached
     with exchange:
-        response = await send(*args, **kwargs)
+        if cached.reply is not None:
+            response = _response(httpx, request, cached.reply)
+        elif cached.shorter_body is None:
+            response = await send(request)
+        else:
+            response = await send(_with_body(httpx, request, cached.shorter_body))
+            async with aclosing(response):
+                await response.aread()
+            response = _completed(httpx, request, response, cached)
     return _follow(httpx, exchange, response)
 
 
@@ -46,7 +65,34 @@ def _begin(httpx: Any, request: Any) -> Exchange | None:
     if NOT_A_MODEL_CALL.keys() <= request.extensions.keys():
         return None
     url = request.url
-    return begin(url.host, url.port, url.path, request.read)
+    return begin(Url(url.host, url.port, url.path, url.query.decode("latin-1")), request.read)
+
+
+def _request_in(request: Any) -> Any:
+    return request
+
+
+def _with_body(httpx: Any, request: Any, body: bytes) -> Any:
+    headers = request.headers.copy()
+    headers["Content-Length"] = str(len(body))
+    return httpx.Request(
+        "POST", request.url, headers=headers, content=body, extensions=request.extensions
+    )
+
+
+def _completed(httpx: Any, request: Any, partial_reply: Any, cached: Lookup) -> Any:
+    if not partial_reply.is_success:
+        return partial_reply
+    return _response(httpx, request, cached.completed(partial_reply.content))
+
+
+def _response(httpx: Any, request: Any, reply: Reply) -> Any:
+    headers = {"Content-Type": reply.content_type, "Content-Length": str(len(reply.body))}
+    response = httpx.Response(
+        200, headers=headers, stream=httpx.ByteStream(reply.body), request=request
+    )
+    response.elapsed = timedelta()
+    return response
 
 
 def _follow(httpx: Any, exchange: Exchange, response: Any) -> Any:

@@ -3,12 +3,25 @@
 import weakref
 from collections.abc import Iterator
 from contextlib import ExitStack
+from io import BytesIO
 from typing import Any
 from urllib.parse import urlsplit
 
 from opengrade.integrations.hooks import wrapped_method
+from opengrade.integrations.wire.cache.lookups import Reply
 from opengrade.integrations.wire.exchange import Exchange, begin, is_watching
+from opengrade.integrations.wire.requests import Url
 
+_PARAMETERS = (
+    "method",
+    "url",
+    "body",
+    "headers",
+    "retries",
+    "redirect",
+    "assert_same_host",
+    "timeout",
+)
 _EXCHANGE = "_opengrade_exchange"
 """The attribute of a reply that is being followed."""
 
@@ -26,11 +39,21 @@ def hook(urllib3: Any) -> ExitStack:
 def _urlopen(urlopen: Any, pool: Any, args: Any, kwargs: Any) -> Any:
     if not is_watching():
         return urlopen(*args, **kwargs)
-    given = dict(zip(("method", "url", "body", "headers"), args, strict=False)) | kwargs
+    given = dict(zip(_PARAMETERS, args, strict=False)) | kwargs
     if (exchange := _begin(pool, given)) is None:
         return urlopen(*args, **kwargs)
+    cached = exchange.cached
     with exchange:
-        response = urlopen(*args, **kwargs)
+        if cached.reply is not None:
+            response = _response(given, cached.reply)
+        elif cached.shorter_body is None:
+            response = urlopen(*args, **kwargs)
+        else:
+            response = urlopen(**_with_body(given, cached.shorter_body))
+            if 200 <= response.status < 300:
+                is_read = given.get("preload_content", True)
+                body = response.data if is_read else response.read(decode_content=True)
+                response = _response(given, cached.completed(body))
     return _follow(exchange, response, is_read=given.get("preload_content", True))
 
 
@@ -39,7 +62,22 @@ def _begin(pool: Any, given: dict[str, Any]) -> Exchange | None:
         return None
     url = urlsplit(given["url"])  # It is whole only if the pool's host is a proxy.
     host, port = (url.hostname, url.port) if url.hostname else (pool.host, pool.port)
-    return begin(host, port, url.path, lambda: given.get("body"))
+    return begin(Url(host, port, url.path, url.query), lambda: given.get("body"))
+
+
+def _with_body(given: dict[str, Any], body: bytes) -> dict[str, Any]:
+    """The arguments of the same request with another body, whose length urllib3 works out."""
+    if headers := given.get("headers"):
+        headers = {name: headers[name] for name in headers if name.lower() != "content-length"}
+    return given | {"body": body, "headers": headers}
+
+
+def _response(given: dict[str, Any], reply: Reply) -> Any:
+    from urllib3 import HTTPResponse
+
+    headers = {"Content-Type": reply.content_type, "Content-Length": str(len(reply.body))}
+    reading = {name: given.get(name, True) for name in ("preload_content", "decode_content")}
+    return HTTPResponse(BytesIO(reply.body), headers, 200, reason="OK", **reading)
 
 
 def _follow(exchange: Exchange, response: Any, *, is_read: bool) -> Any:

@@ -50,7 +50,7 @@ def stated_cost(usage: Json) -> float | None:
         cost = cost.get("total_cost")
     if cost is None and (ticks := count(usage.get("cost_in_usd_ticks"))) is not None:
         cost = ticks / _TICKS_PER_DOLLAR
-    return float(cost) if type(cost) in (int, float) and cost >= 0 else None
+    return float(cost) if isinstance(cost, int | float) and cost >= 0 else None
 
 
 def _read_turn(turn: Json) -> list[Message]:
@@ -96,7 +96,8 @@ def _read_choices(events: list[Json], call: ModelCall) -> bool:
                 add_message(draft, mapping(choice["message"]))
             else:
                 draft.add_text(choice.get("text"))
-            has_ended = has_ended or bool(choice.get("finish_reason"))
+            if reason := choice.get("finish_reason"):
+                has_ended = reason != "error"
         if usage := event.get("usage") or mapping(event.get("x_groq")).get("usage"):
             _read_usage(mapping(usage), call)
     call.model = (text(events[-1].get("model")) if events else None) or call.model
