@@ -196,7 +196,7 @@ def test_the_command_line_and_a_policy_switch_it_on(python, provider, tmp_path, 
     (tmp_path / "app.py").write_text(APP)
     (tmp_path / "rows.csv").write_text("input,expected_output\nWhy?,settle\n")
     (tmp_path / "policy.yaml").write_text(
-        "evaluate: {cache: true, metrics: [contains]}\nmetrics: {contains: {min: 1}}"
+        "evaluate: {cache: true, metrics: [contains]}\ncontains: {min: 1}"
     )
     command = ["-m", "opengrade", "evaluate", "--task", "app:ask", "--dataset", "rows.csv"]
 

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
-from aiohttp import ClientResponse, HttpVersion11, RequestInfo, StreamReader
+from aiohttp import ClientConnectionError, ClientResponse, HttpVersion11, RequestInfo, StreamReader
 from multidict import CIMultiDict, CIMultiDictProxy
 
 from opengrade.integrations.hooks import wrapped_method
@@ -20,10 +20,11 @@ _followed: dict[int, Exchange] = {}
 
 
 def hook(aiohttp: Any) -> ExitStack:
-    """Watch the requests of every session, and the one method that all reading goes through."""
+    """Watch the requests of every session, and the reading and breaking off of their replies."""
     hooks = ExitStack()
     hooks.enter_context(wrapped_method(aiohttp.ClientSession, "_request", _request))
     hooks.enter_context(wrapped_method(aiohttp.StreamReader, "_read_nowait_chunk", _read_chunk))
+    hooks.enter_context(wrapped_method(aiohttp.StreamReader, "set_exception", _break_off))
     return hooks
 
 
@@ -124,6 +125,13 @@ def _read_chunk(read: Any, stream: Any, args: Any, kwargs: Any) -> Any:
         exchange.add(data)
         _finish_if_read(stream, exchange)
     return data
+
+
+def _break_off(set_exception: Any, stream: Any, args: Any, kwargs: Any) -> Any:
+    """A bare `ClientConnectionError` is how aiohttp marks a reply that the app let go."""
+    if args and (exchange := _followed.get(id(stream))) is not None:
+        exchange.finish(None if type(args[0]) is ClientConnectionError else args[0])
+    return set_exception(*args, **kwargs)
 
 
 def _finish_if_read(stream: Any, exchange: Exchange) -> None:

@@ -115,14 +115,14 @@ def _read_chunked(read: Any, response: Any, args: Any, kwargs: Any) -> Any:
         return read(*args, **kwargs)
     if _read_arguments(*args, **kwargs)[1]:
         exchange.encoding = ""
-    return _to_the_end(read(*args, **kwargs), exchange, keeps=True)
+    return _to_the_end(_kept(read(*args, **kwargs), response, exchange), exchange)
 
 
 def _stream(stream: Any, response: Any, args: Any, kwargs: Any) -> Any:
     """Its bytes come through `read` or `read_chunked`, but only it knows when they end."""
     chunks = stream(*args, **kwargs)
     exchange = getattr(response, _EXCHANGE, None)
-    return chunks if exchange is None else _to_the_end(chunks, exchange, keeps=False)
+    return chunks if exchange is None else _to_the_end(chunks, exchange)
 
 
 def _close(close: Any, response: Any, args: Any, kwargs: Any) -> Any:
@@ -131,12 +131,23 @@ def _close(close: Any, response: Any, args: Any, kwargs: Any) -> Any:
     return close(*args, **kwargs)
 
 
-def _to_the_end(chunks: Iterator[bytes], exchange: Exchange, *, keeps: bool) -> Iterator[bytes]:
+def _kept(chunks: Iterator[bytes], response: Any, exchange: Exchange) -> Iterator[bytes]:
+    """urllib3 closes a broken reply before it raises, which must not pass for the app's `close`."""
+    while True:
+        setattr(response, _EXCHANGE, None)
+        try:
+            chunk = next(chunks, None)
+        finally:
+            setattr(response, _EXCHANGE, exchange)
+        if chunk is None:
+            return
+        exchange.add(chunk)
+        yield chunk
+
+
+def _to_the_end(chunks: Iterator[bytes], exchange: Exchange) -> Iterator[bytes]:
     try:
-        for chunk in chunks:
-            if keeps:
-                exchange.add(chunk)
-            yield chunk
+        yield from chunks
     except Exception as error:
         exchange.finish(error)
         raise
