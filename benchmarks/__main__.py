@@ -9,6 +9,7 @@ from benchmarks.harness import ROOT, show
 SPEED = (
     "engine",
     "tracing",
+    "wire",
     "shapes",
     "cluster",
     "loading",

@@ -39,7 +39,7 @@ ANSWER = "Refund requests are accepted for 30 days, and the money goes back to t
 App = Callable[[str], object]
 
 
-def _corpus() -> list[tuple[str, str, dict[str, Any]]]:
+def corpus() -> list[tuple[str, str, dict[str, Any]]]:
     """Chunks of about 600 characters."""
     rng, words = random.Random(0), WORDS.split()
     return [
@@ -56,7 +56,7 @@ def _chain() -> App:
     from langchain_core.retrievers import BaseRetriever
     from langchain_core.runnables import RunnablePassthrough
 
-    documents = [Document(text, id=id_, metadata=metadata) for id_, text, metadata in _corpus()]
+    documents = [Document(text, id=id_, metadata=metadata) for id_, text, metadata in corpus()]
 
     class Retriever(BaseRetriever):
         def _get_relevant_documents(self, query: str, *, run_manager: Any) -> list[Document]:
@@ -80,7 +80,7 @@ def _query_engine() -> App:
 
     # A real tokenizer would only add its own noise to both timings.
     Settings.tokenizer = str.split
-    nodes = [TextNode(id_=id_, text=text, metadata=metadata) for id_, text, metadata in _corpus()]
+    nodes = [TextNode(id_=id_, text=text, metadata=metadata) for id_, text, metadata in corpus()]
 
     class Retriever(BaseRetriever):
         def _retrieve(self, query_bundle: Any) -> list[NodeWithScore]:
@@ -177,9 +177,13 @@ def _cpu_per_call(app: App, flush: Callable[[], None]) -> tuple[float, float]:
 
 
 def time_calls(framework: str, tracer: str) -> dict[str, float]:
-    app = APPS[framework]()
+    return time_app(APPS[framework](), PEERS[tracer][framework] if tracer in PEERS else None)
+
+
+def time_app(app: App, instrumentor: str | None) -> dict[str, float]:
+    """Time an app untraced, then traced by a peer's instrumentor or, with None, by Opengrade."""
     untraced, _ = _cpu_per_call(app, lambda: None)
-    tracing = _Ours() if tracer == "Opengrade" else _Peer(PEERS[tracer][framework])
+    tracing = _Ours() if instrumentor is None else _Peer(instrumentor)
     app("How many spans does one call make?")
     tracing.flush()
     spans = tracing.delivered()
@@ -188,7 +192,7 @@ def time_calls(framework: str, tracer: str) -> dict[str, float]:
     return {"untraced": untraced, "total": total, "caller": caller, "spans": spans}
 
 
-def _row(work: str, results: dict[str, dict[str, float]], side: str, target: float) -> Row:
+def row(work: str, results: dict[str, dict[str, float]], side: str, target: float) -> Row:
     ratio = results["Opengrade"][side] / min(results[peer][side] for peer in PEERS)
     measured = ", ".join(
         f"{name} {r[side]:.0f} µs ({r['spans']} spans)" for name, r in results.items()
@@ -228,11 +232,11 @@ def _scale_row() -> Row:
     return Row(work, measured, f"{ratio:.2f}x the CPU a span", f"no worse, within {NOISE:.0%}", met)
 
 
-def _added_cpu(framework: str) -> tuple[float, dict[str, dict[str, float]]]:
+def added_cpu(module: str, app: str) -> tuple[float, dict[str, dict[str, float]]]:
     """The untraced call, and what each tracer adds. Taking turns spreads a busy spell over all."""
     runs: dict[str, list[dict[str, float]]] = {name: [] for name in ("Opengrade", *PEERS)}
     for name in list(runs) * PASSES:
-        runs[name].append(in_fresh_process("tracing", "time_calls", framework, name))
+        runs[name].append(in_fresh_process(module, "time_calls", app, name))
     untraced = min(result["untraced"] for results in runs.values() for result in results)
     return untraced, {
         name: {side: min(r[side] for r in results) - untraced for side in ("total", "caller")}
@@ -244,10 +248,10 @@ def _added_cpu(framework: str) -> tuple[float, dict[str, dict[str, float]]]:
 def run() -> list[Row]:
     rows = []
     for framework in APPS:
-        untraced, results = _added_cpu(framework)
+        untraced, results = added_cpu("tracing", framework)
         work = f"CPU added to a {framework} call of {untraced:.0f} µs"
-        rows.append(_row(f"{work}, flush included", results, "total", 0.25))
-        rows.append(_row(f"{work}, on the caller's side", results, "caller", 0.2))
+        rows.append(row(f"{work}, flush included", results, "total", 0.25))
+        rows.append(row(f"{work}, on the caller's side", results, "caller", 0.2))
     return [*rows, _scale_row()]
 
 

@@ -46,14 +46,25 @@ def _sdk_call(streams: bool) -> Callable[[str], object]:
     from openai import OpenAI
 
     headers, chunks = _streamed_reply() if streams else _whole_reply()
-    transport = httpx2.MockTransport(lambda _: httpx2.Response(200, headers=headers, content=iter(chunks)))
-    client = OpenAI(base_url="http://127.0.0.1/v1", api_key="made-up", http_client=httpx2.Client(transport=transport))
+    transport = httpx2.MockTransport(
+        lambda _: httpx2.Response(200, headers=headers, content=iter(chunks))
+    )
+    client = OpenAI(
+        base_url="http://127.0.0.1/v1",
+        api_key="made-up",
+        http_client=httpx2.Client(transport=transport),
+    )
     texts = [text for _, text, _ in tracing.corpus()]
-    options: dict[str, Any] = {"stream": True, "stream_options": {"include_usage": True}} if streams else {}
+    options: dict[str, Any] = (
+        {"stream": True, "stream_options": {"include_usage": True}} if streams else {}
+    )
 
     def ask(question: str) -> object:
         context = "\n\n".join(random.sample(texts, tracing.TOP_K))
-        messages: Any = [{"role": "system", "content": context}, {"role": "user", "content": question}]
+        messages: Any = [
+            {"role": "system", "content": context},
+            {"role": "user", "content": question},
+        ]
         reply = client.chat.completions.create(model=MODEL, messages=messages, **options)
         return list(reply) if streams else reply
 

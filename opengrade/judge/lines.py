@@ -1,7 +1,7 @@
 """The calls in flight to a judge, each on a thread of a pool and under a timeout.
 
 A thread takes the next call the moment it has a reply, so no slot idles while threads wake one
-another. A call inherits no app's context, and one that hangs is abandoned.
+another. A call inherits no app's context and is never traced, and one that hangs is abandoned.
 """
 
 import math
@@ -15,6 +15,7 @@ from queue import Empty, SimpleQueue
 from opengrade.concurrency.pool import Pool
 from opengrade.judge.backend import THREAD_NAME, Reply, Request
 from opengrade.judge.failures import Cancelled, TimedOut
+from opengrade.tracing.record import suppressed
 
 
 @dataclass
@@ -52,7 +53,9 @@ class Lines:
     def _make_call(self, call: _Call) -> Reply:
         self._admit()
         call.deadline = time.monotonic() + self._timeout
-        return Context().run(self._send, call.request)
+        context = Context()
+        context.run(suppressed.set, True)
+        return context.run(self._send, call.request)
 
     def _wait_for(self, call: _Call) -> Reply | BaseException:
         while (left := call.deadline - time.monotonic()) > 0:
