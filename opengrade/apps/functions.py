@@ -1,23 +1,29 @@
 """Plain functions as tasks and retrievers: what they are given, and reading what they return."""
 
 import inspect
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Set
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Set
+from typing import Any, NoReturn
 
+from opengrade.apps.arguments import Arguments
 from opengrade.concurrency.loops import wait_for
 from opengrade.evidence.observe import mark_answer_step
-from opengrade.integrations.calling import announce, chosen_output, config_for
+from opengrade.integrations.calling import (
+    AppShapeError,
+    announce,
+    chosen_output,
+    config_for,
+    texts_so_far,
+)
+from opengrade.integrations.streams import await_drained, drained, joined, needs_loop
 from opengrade.integrations.target import Adapted, Target
 from opengrade.models.answers import answer_text
-from opengrade.models.chat import question_of
 from opengrade.models.documents import to_document
 from opengrade.models.items import DatasetItemResponse
+from opengrade.models.secrets import describe_error
 from opengrade.models.signatures import read_signature, read_type_hints
 from opengrade.tracing.record import current_step
 
-_QUESTION_NAMES = {"query", "question", "text", "q"}
 _DOCUMENT_KEYS = ("documents", "context", "source_documents", "source_nodes", "docs", "results")
-_COMPLETE = (str, dict, list, int, float, type(None))
 _RUNS_IN_FULL = (
     "This function runs in full, answers included, since a function can't be stopped part way. "
     "To pay for retrieval alone, pass the function that searches."
@@ -27,7 +33,15 @@ _RUNS_IN_FULL = (
 def function_target(app: Any, retrieval_only: bool) -> Target:
     """Say how to call a plain function, and how to read what it returns."""
     adapted = app if isinstance(app, Adapted) else Adapted(app)
-    start = _starter(adapted, retrieval_only)
+    role = "retriever" if retrieval_only else "task"
+    if not callable(adapted.app):
+        raise TypeError(
+            f"A {type(adapted.app).__name__} is not a {role}. Pass a function of the question, a "
+            "LangChain runnable or graph, or a LlamaIndex engine, retriever, workflow or agent."
+        )
+    arguments = Arguments(adapted.app, adapted.input if isinstance(adapted.input, str) else None)
+    start, check = _starter(adapted, arguments), _checker(adapted, arguments, role)
+    join = _answer_or_ranking if retrieval_only else joined
 
     def finish(result: Any) -> Any:
         if adapted.output is not None:
@@ -39,25 +53,26 @@ def function_target(app: Any, retrieval_only: bool) -> Target:
     def call(item: DatasetItemResponse) -> Any:
         try:
             result = start(item)
-        except RuntimeError as error:
-            if str(error) != "no running event loop":
-                raise
-            raise RuntimeError(f"{error}. Make the function `async def`.") from error
-        if not isinstance(result, _COMPLETE):
-            if inspect.isawaitable(result) or _async_stream(result):
-                result = wait_for(_awaited(result, retrieval_only))
-            else:
-                result = _drained(result, retrieval_only)
+            if needs_loop(result):
+                result = wait_for(await_drained(result, join))
+            elif type(result) is not str:
+                result = drained(result, join)
+        except Exception as error:
+            _raise_explained(error, arguments)
         return finish(result)
 
     async def acall(item: DatasetItemResponse) -> Any:
-        return finish(await _awaited(start(item), retrieval_only))
+        try:
+            result = await await_drained(start(item), join)
+        except Exception as error:
+            _raise_explained(error, arguments)
+        return finish(result)
 
     name = getattr(adapted.app, "__name__", "<lambda>")
     awaits = is_async(adapted.app)
     note = _RUNS_IN_FULL if retrieval_only and _is_declared_to_answer(adapted) else None
     name = "experiment" if name == "<lambda>" else name
-    return Target(name, acall if awaits else call, awaits, note=note)
+    return Target(name, acall if awaits else call, awaits, check, note)
 
 
 def _is_declared_to_answer(adapted: Adapted) -> bool:
@@ -85,91 +100,59 @@ def parameters_of(function: Callable[..., Any]) -> list[str]:
     ]
 
 
-def first_argument(function: Any, retrieval_only: bool) -> Callable[[DatasetItemResponse], Any]:
-    """The item, or its question for a retriever whose first parameter is named for one."""
-    asks = retrieval_only and _QUESTION_NAMES.intersection(parameters_of(function)[:1])
-    return _question if asks else lambda item: item
-
-
-def _question(item: DatasetItemResponse) -> Any:
-    return question_of(item.input) or item.input
-
-
-def _starter(adapted: Adapted, retrieval_only: bool) -> Callable[[DatasetItemResponse], Any]:
-    function, key = adapted.app, adapted.input
-    role = "retriever" if retrieval_only else "task"
-    if not callable(function):
-        raise TypeError(
-            f"A {type(function).__name__} is not a {role}. Pass a function of one item, a "
-            "LangChain runnable or graph, or a LlamaIndex engine, retriever, workflow or agent."
-        )
-    first = key if callable(key) else first_argument(function, retrieval_only)
-    if adapted.config is None and not isinstance(key, str):
-        _check_takes_one_argument(function, role)
-        return lambda item: function(first(item))
+def _starter(adapted: Adapted, arguments: Arguments) -> Callable[[DatasetItemResponse], Any]:
+    """Make the function that calls the app on an item."""
+    function, make_input = adapted.app, adapted.input
 
     def start(item: DatasetItemResponse) -> Any:
-        keywords = config_for(adapted, item)
-        if isinstance(key, str):
-            return function(**{key: _question(item)}, **keywords)
-        return function(first(item), **keywords)
+        if callable(make_input):
+            return function(make_input(item), **config_for(adapted, item))
+        positional, keywords = arguments.for_item(item)
+        return function(*positional, **keywords | config_for(adapted, item))
 
     return start
 
 
-def _check_takes_one_argument(function: Callable[..., Any], role: str) -> None:
-    try:
-        read_signature(function).bind(None)
-    except ValueError:
-        return
-    except TypeError as error:
-        raise TypeError(
-            f"A {role} is called with one argument, and this one can't be ({error}). "
-            "Wrap it: lambda item: your_function(item.input, ...)."
-        ) from None
+def _checker(
+    adapted: Adapted, arguments: Arguments, role: str
+) -> Callable[[DatasetItemResponse], None]:
+    """Make the check that an item fills every parameter of the function."""
+
+    def check(item: DatasetItemResponse) -> None:
+        if adapted.config is None and (unfilled := arguments.unfilled(item)):
+            raise TypeError(
+                f"A {role} is called with one argument, the question or the item, and this one "
+                f"also needs {', '.join(map(repr, unfilled))}. "
+                "Wrap it: lambda question: your_function(question, ...)."
+            )
+
+    if not parameters_of(adapted.app) and arguments.first is None:
+        raise TypeError(f"A {role} is called with one argument, and this one takes none.")
+    return check
 
 
-def _async_stream(result: Any) -> AsyncIterator[Any] | None:
-    if isinstance(result, AsyncIterator):
-        return result
-    if type(result).__name__ == "AsyncStreamingResponse" or getattr(result, "achat_stream", None):
-        stream: AsyncIterator[Any] = result.async_response_gen()
-        return stream
-    return None
+def _raise_explained(error: Exception, arguments: Arguments) -> NoReturn:
+    """Raise the app's error or, if its likely cause is how the app was called, one that says so."""
+    if isinstance(error, RuntimeError) and str(error) == "no running event loop":
+        raise RuntimeError(f"{error}. Make the function `async def`.") from error
+    if (hint := arguments.hint_for(error)) is not None:
+        raise AppShapeError(f"{hint} It raised {describe_error(error)}") from error
+    raise error
 
 
-async def _awaited(result: Any, as_list: bool) -> Any:
-    while inspect.isawaitable(result):
-        result = await result
-    if isinstance(result, _COMPLETE):
-        return result
-    if (stream := _async_stream(result)) is not None:
-        return _joined([chunk async for chunk in stream], as_list)
-    return _drained(result, as_list)
+def _answer_or_ranking(chunks: list[Any]) -> Any:
+    """Join a retriever's stream only if it is an answer: strings may be ids or documents too."""
+    answer = joined(chunks)
+    return answer if answer is not chunks and _holds_reply(answer) else chunks
 
 
-def _drained(result: Any, as_list: bool) -> Any:
-    """Read a stream to its end, since it does its work only as it is read."""
-    if isinstance(result, Iterator):
-        return _joined(list(result), as_list)
-    if type(result).__name__ in ("StreamingResponse", "StreamingAgentChatResponse"):
-        chunks = list(getattr(result, "response_gen", None) or ())
-        return "".join(chunks) if chunks else result
-    return result
-
-
-def _joined(chunks: list[Any], as_list: bool) -> Any:
-    texts = [None if isinstance(chunk, int | float) else answer_text(chunk) for chunk in chunks]
-    text = "".join(filter(None, texts))
-    is_list = not _model_wrote(text) if as_list else chunks and all(t is None for t in texts)
-    return chunks if is_list else text
-
-
-def _model_wrote(text: str) -> bool:
-    """Whether a model replied with this text, which tells an answer's tokens from a ranking."""
-    steps = root.record.steps if text and (root := current_step.get()) else None
-    replies = (step.call.reply for step in steps or () if step.call is not None)
-    return any(reply is not None and reply.content.strip() == text.strip() for reply in replies)
+def _holds_reply(result: Any) -> bool:
+    """Whether a result holds an answer that a model wrote. A plain list is a ranking."""
+    texts = texts_so_far()
+    if not texts.replies or type(result) is list:
+        return False
+    answer = answer_text(result, texts)
+    return bool(answer and (texts.has_reply_in(answer) or texts.has_reply_around(answer)))
 
 
 def _record_documents(result: Any) -> Any:
@@ -177,7 +160,7 @@ def _record_documents(result: Any) -> Any:
     root = current_step.get()
     if result is None or root is None:
         return result
-    ranking = _ranking_in(result)
+    ranking = None if _holds_reply(result) else _ranking_in(result)
     if ranking is not None:
         root.record.documents = [to_document(document) for document in ranking]
     elif any(step.call is not None for step in root.record.steps or ()):

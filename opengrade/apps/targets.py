@@ -8,7 +8,8 @@ from dataclasses import replace
 from inspect import isroutine
 from typing import Any
 
-from opengrade.apps.functions import first_argument, function_target, is_async, parameters_of
+from opengrade.apps.arguments import Arguments
+from opengrade.apps.functions import function_target, is_async, parameters_of
 from opengrade.concurrency.loops import wait_for
 from opengrade.integrations.calling import announce
 from opengrade.integrations.resolve import resolve_target
@@ -75,14 +76,17 @@ def _configured(function: Any, retrieval_only: bool, params: Mapping[str, Any]) 
     """Make a target of a sweep's function and one configuration's params."""
     if _is_builder(function):
         return make_target(function(_copy(params)), retrieval_only)
-    first = first_argument(function, retrieval_only)
-    built = _Built(retrieval_only)
+    arguments, built = Arguments(function), _Built(retrieval_only)
+
+    def start(item: DatasetItemResponse) -> Any:
+        positional, keywords = arguments.for_item(item)
+        return function(*positional, _copy(params), **keywords)
 
     def call(item: DatasetItemResponse) -> Any:
-        return built.run(function(first(item), _copy(params)), item)
+        return built.run(start(item), item)
 
     async def acall(item: DatasetItemResponse) -> Any:
-        return await built.arun(await function(first(item), _copy(params)), item)
+        return await built.arun(await start(item), item)
 
     target = function_target(acall if is_async(function) else call, retrieval_only)
     return replace(target, name=getattr(function, "__name__", "sweep"))

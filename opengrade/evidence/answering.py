@@ -8,9 +8,9 @@ from collections import Counter
 from collections.abc import Callable, Collection
 from typing import Any
 
-from opengrade.evidence.calls import QUOTABLE, Call, parsed, texts_in
+from opengrade.evidence.calls import Call, parsed, texts_in
 from opengrade.evidence.matching import occurrences, squash
-from opengrade.models.answers import answer_text
+from opengrade.models.answers import QUOTABLE, answer_text
 
 
 def writers(calls: list[Call], output: Any, queries: Collection[bytes] = ()) -> list[Call]:

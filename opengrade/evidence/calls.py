@@ -1,6 +1,5 @@
 """A run's model calls: what each was shown, and what it said."""
 
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
@@ -10,11 +9,9 @@ import orjson
 
 from opengrade.evidence.lists import ancestors
 from opengrade.evidence.matching import squash
+from opengrade.models.answers import QUOTABLE
+from opengrade.models.messages import without_reasoning
 from opengrade.tracing.record import Message, ModelCall, Step
-
-QUOTABLE = 20
-"""A reply of fewer characters may stand in a text by chance."""
-_THOUGHTS = re.compile(r"\A.*</think>", re.DOTALL)
 
 
 class Call:
@@ -42,7 +39,7 @@ class Call:
     @cached_property
     def said(self) -> str:
         """The reply's text, less the model's reasoning."""
-        return _THOUGHTS.sub("", self.call.reply.content).strip() if self.call.reply else ""
+        return without_reasoning(self.call.reply.content).strip() if self.call.reply else ""
 
     @cached_property
     def fields(self) -> list[str]:

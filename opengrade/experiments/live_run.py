@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from opengrade.evidence.observe import observe
+from opengrade.evidence.replies import run_texts
 from opengrade.experiments.options import RunOptions
 from opengrade.models.answers import stored_output
 from opengrade.models.attributes import DATASET_ITEM_ID, EXPERIMENT_ID, REPEAT
@@ -180,9 +181,15 @@ class LiveRun(RunToScore):
         if self.output is UNSET:
             self.output = None
         if not retrieval_only:
-            root.output = run.output = stored_output(self.output)
+            root.output = run.output = self._stored_output()
         elif self.output is not None and record.documents is None and record.output is UNSET:
-            record.output = stored_output(self.output)  # An answer shows its documents.
+            record.output = self._stored_output()  # An answer shows its documents.
+
+    def _stored_output(self) -> Any:
+        """The output as it is stored. One that is compared whole with a record is left whole."""
+        if type(self.output) is str or isinstance(self.item.expected_output, dict):
+            return stored_output(self.output)
+        return stored_output(self.output, run_texts(list(self.root.record.steps or ())))
 
 
 def _detach_documents(run: Run, doc_id: Callable[[Any], Any] | None) -> None:

@@ -1,21 +1,17 @@
 """The rules for calling an app and reading its answer that hold in every framework."""
 
-import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
+from opengrade.evidence.replies import run_texts
 from opengrade.integrations.target import Adapted
-from opengrade.models.answers import answer_text
+from opengrade.models.answers import NO_TEXTS, RunTexts, answer_text
 from opengrade.models.chat import RagChatInput, chat_input, question_of
 from opengrade.models.errors import OpengradeError
 from opengrade.models.items import DatasetItemResponse
 from opengrade.runtime.active import current_runtime
 from opengrade.tracing.record import current_step
 
-_QUESTION_WORDS = ("question", "input", "query", "message", "msg", "prompt", "text", "q")
-_ASKER_WORDS = frozenset({"user", "human", "original", "initial", "raw", "current", "str"})
-_HISTORY_WORDS = frozenset({"history", "conversation", "memory", "turns"})
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 _ASK = "input=lambda item: {'your_key': item.input}"
 _CHAT = "input=lambda item: {'question': chat_input(item).question, 'your_history_key': ...}"
 
@@ -39,25 +35,6 @@ def history_error(name: str) -> AppShapeError:
         f"goes with opengrade.adapt(app, {_CHAT}), or leave it out on purpose with "
         "opengrade.adapt(app, input=lambda item: opengrade.chat_input(item).question)."
     )
-
-
-def words_of(key: str) -> list[str]:
-    return [word.lower() for word in _WORD.findall(key)]
-
-
-def question_key(keys: Collection[str]) -> str | None:
-    """The key whose name says that it takes the question: `question`, `user_query` and so on."""
-    cores = {key: [word for word in words_of(key) if word not in _ASKER_WORDS] for key in keys}
-    for word in _QUESTION_WORDS:
-        if named := [key for key in keys if cores[key] == [word]]:
-            return min(named, key=len)
-    return None
-
-
-def history_key(keys: Iterable[str]) -> str | None:
-    """The key whose name says that it takes the earlier turns."""
-    named = [key for key in keys if _HISTORY_WORDS.intersection(words_of(key)[-1:])]
-    return max(named, key=lambda key: ("chat" in key, key == "history"), default=None)
 
 
 def read_chat(item: DatasetItemResponse) -> RagChatInput | None:
@@ -96,6 +73,12 @@ def chosen_output(adapted: Adapted, result: Any) -> Any:
         return value
     text = answer_text(value)
     return value if text is None else text
+
+
+def texts_so_far(given: Any = None) -> RunTexts:
+    """The current run's replies, prompts and input. `given` is the input as the app got it."""
+    step = current_step.get()
+    return NO_TEXTS if step is None else run_texts(list(step.record.steps or ()), given)
 
 
 def announce(note: str | None) -> None:

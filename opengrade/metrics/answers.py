@@ -27,7 +27,7 @@ def exact_match(case_sensitive: bool) -> Callable[[Case], bool]:
     def score(case: Case) -> bool:
         output, expected = case.output, case.item.expected_output
         if type(output) is str and type(expected) is str:
-            return fold(output) == fold(expected)
+            return fold(text_to_grade(output)) == fold(expected)
         if (pair := _structures(output, expected)) is not None:
             return fold(canonical_json(pair[0])) == fold(canonical_json(pair[1]))
         if isinstance(output, int | float) and isinstance(expected, int | float):
@@ -56,7 +56,7 @@ def _to_compare(case: Case) -> str:
     """The answer's text; the whole output as JSON where both sides are structures."""
     output = case.output
     if type(output) is str:
-        return output
+        return text_to_grade(output)
     pair = _structures(output, case.item.expected_output)
     if pair is None or isinstance(case.item.expected_output, str):
         return text_to_grade(output)

@@ -12,6 +12,7 @@ from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
 from opengrade.metrics.scorer import Case
+from opengrade.metrics.texts import text_to_grade
 from opengrade.models.answers import answer_text
 from opengrade.models.plain import plain
 from opengrade.models.scores import Score
@@ -44,7 +45,7 @@ def json_schema(schema: dict[str, Any]) -> Callable[[Case], bool | Score]:
 def _data(output: Any) -> Any:
     data = plain(output)
     if isinstance(data, str):
-        return orjson.loads(data)
+        return orjson.loads(text_to_grade(data))
     if not isinstance(data, dict) or (text := answer_text(data)) is None:
         return data
     if any(keys <= data.keys() for keys in _WRAPPERS):

@@ -4,6 +4,7 @@ from typing import Any
 
 from opengrade.models.answers import acceptable_answers, answer_text
 from opengrade.models.items import DatasetItemResponse
+from opengrade.models.messages import without_reasoning
 from opengrade.models.plain import dumps, plain
 
 _ANSWER_KEYS = ("answer", "output", "result", "response", "content")
@@ -30,6 +31,10 @@ def as_text(value: Any) -> str:
     return str(value) if isinstance(value, str | int | float) else canonical_json(value)
 
 
+def _is_list_of_parts(data: Any) -> bool:
+    return isinstance(data, list) and any(isinstance(member, dict | list) for member in data)
+
+
 def text_to_grade(output: Any) -> str:
     """The answer's text. No answer is the empty text, so that silence never raises a mean.
 
@@ -37,11 +42,11 @@ def text_to_grade(output: Any) -> str:
     would find the reference among its sources.
     """
     if type(output) is str:
-        return output
+        return without_reasoning(output)
     if (text := answer_text(output)) is not None:
         return text
     data = plain(output)
-    if isinstance(data, list) and any(isinstance(member, dict | list) for member in data):
+    if _is_list_of_parts(data):
         raise ValueError(
             "The output is a list or tuple of parts. Return the answer alone or under 'answer', "
             "or say which it is: task=opengrade.adapt(app, output=lambda parts: parts[0])."
@@ -49,7 +54,7 @@ def text_to_grade(output: Any) -> str:
     if not isinstance(data, dict):
         return "" if data is None else as_text(data)
     for key in _ANSWER_KEYS:
-        if key in data:
+        if key in data and not _is_list_of_parts(data[key]):
             return "" if data[key] is None else as_text(data[key])
     if not data:
         return ""

@@ -1,60 +1,247 @@
-"""Finding the text of an answer in whatever an app returned."""
+"""Finding the answer in whatever an app returned: the one reader, for live and stored outputs.
 
-from collections.abc import Mapping
+A part that a model wrote is preferred to one that only has a likely name. Where neither tells,
+there is no answer to read: nothing here falls back on the whole result.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
+from opengrade.models.messages import (
+    ROLES,
+    block_kind,
+    content_text,
+    field_of,
+    fields_of,
+    message_text,
+    role_of,
+    without_reasoning,
+)
+from opengrade.models.names import NAMES_ANSWER, NAMES_TEXT, SAYS_NOTHING, answer_rank
 from opengrade.models.plain import plain
 from opengrade.models.secrets import scrub
 
-_ANSWER_KEYS = ("answer", "output", "result")
-_ANSWER_ATTRIBUTES = (*_ANSWER_KEYS, "response", "message", "content", "text")
-_MAX_NESTING = 6
+QUOTABLE = 20
+"""A reply of fewer characters may stand in a text by chance."""
+_PROPERTIES = ("answer", "output", "result", "response", "message", "content", "text")
+_ALTERNATIVES = ("choices", "candidates", "replies")
+_BLOCK_KINDS = ("text", "output_text", "message", "reasoning", "thinking", "tool_use", "tool_call")
+_THREAD_RANK = NAMES_TEXT - 1
+_MAX_NESTING = 8
 
 
-def answer_text(output: Any, _depth: int = 0) -> str | None:
-    """The text in a string, number, message, response, or a dict's `answer`, `output` or `result`.
+@dataclass(frozen=True, slots=True)
+class RunTexts:
+    """The texts of a run that tell its answer from the other parts of its result."""
 
-    It reads a live object and its stored stand-in alike. None means that there is no such text.
-    """
+    replies: Sequence[str] = ()
+    """What models wrote that may be the answer, oldest first, without reasoning."""
+    prompts: Sequence[str] = ()
+    asked: Sequence[str] = ()
+    """What the app was given: the question, the history, and any other input."""
+    early: Sequence[str] = ()
+    """The replies that no search came before, such as a router's."""
+
+    def has_reply_in(self, text: str) -> bool:
+        """Whether a text is one of the replies, or holds one that is long enough to tell."""
+        text = text.strip()
+        return any(r == text or (len(r) >= QUOTABLE and r in text) for r in self.replies)
+
+    def has_reply_around(self, text: str) -> bool:
+        """Whether a text was cut from one of the replies."""
+        words = rf"(?<!\w){re.escape(text.strip())}(?!\w)"
+        return any(text.strip() in reply and re.search(words, reply) for reply in self.replies)
+
+
+NO_TEXTS = RunTexts()
+
+
+@dataclass(frozen=True, slots=True)
+class _Part:
+    """One field or member of a result, with the text or structure that it comes down to."""
+
+    rank: int
+    value: Any
+
+    @property
+    def text(self) -> str:
+        return self.value if isinstance(self.value, str) else ""
+
+
+def answer_text(output: Any, texts: RunTexts = NO_TEXTS) -> str | None:
+    """The text of the answer in an output, without reasoning. None if there is none to read."""
+    part = answer_part(output, texts)
+    if isinstance(part, bool | int | float):
+        return str(part) if part == part else None  # NaN
+    return part if isinstance(part, str) else None
+
+
+def answer_part(output: Any, texts: RunTexts = NO_TEXTS, depth: int = 0) -> Any:
+    """The answer in an output: its text, or a structure under an answer's name. Else None."""
     if isinstance(output, Enum):
         output = output.value
     if isinstance(output, str):
-        return str(output)
-    if isinstance(output, bool | int | float):
-        return str(output) if output == output else None  # NaN
-    if output is None or _depth > _MAX_NESTING:
+        return without_reasoning(output if type(output) is str else "".join(output))
+    if output is None or isinstance(output, int | float):
+        return output
+    if depth > _MAX_NESTING:
         return None
-    if isinstance(output, list | tuple):
-        if output and _is_message(output[-1]):
-            return answer_text(output[-1], _depth + 1)
-        return _text_of_blocks(output)
-    for name in (*_ANSWER_ATTRIBUTES, "blocks"):
-        if (inner := _field(output, name)) is not None and not (
-            callable(inner) and not isinstance(inner, str)
-        ):
-            return answer_text(inner, _depth + 1)
-    messages = _field(output, "messages")
-    return (
-        answer_text(messages[-1], _depth + 1) if isinstance(messages, list) and messages else None
-    )
+    if isinstance(output, list | tuple) and not hasattr(output, "_asdict"):
+        return _in_sequence(output, texts, depth + 1)
+    if role_of(output) == "assistant" and (text := message_text(output)) is not None:
+        return without_reasoning(text)
+    return _in_fields(_fields(output), texts, depth + 1)
 
 
-def stored_output(output: Any) -> Any:
-    """A task's output as plain JSON in which metrics find the same answer as in the object."""
+def _fields(output: Any) -> Mapping[Any, Any]:
+    """An object's fields, with any property that is named for an answer."""
+    fields = fields_of(output)
+    if isinstance(output, Mapping):
+        return fields
+    properties = [name for name in _PROPERTIES if hasattr(type(output), name)]
+    return {**{name: field_of(output, name) for name in properties}, **fields}
+
+
+def _in_sequence(members: Sequence[Any], texts: RunTexts, depth: int) -> Any:
+    """Read a message's blocks, a conversation, or parts such as `(answer, sources)`."""
+    kinds = [block_kind(member) for member in members if not isinstance(member, str)]
+    if all(kinds) and any(kind in _BLOCK_KINDS for kind in kinds):
+        shown = (message_text(m) if role_of(m) == "assistant" else content_text(m) for m in members)
+        return without_reasoning("".join(filter(None, shown)))
+    if _is_thread(members):
+        return _last_message(members, texts)
+    parts = [_Part(SAYS_NOTHING, answer_part(member, texts, depth)) for member in members]
+    if written := _written(parts, texts):
+        return written[-1].value
+    beside_sources = any(isinstance(member, list | Mapping) for member in members)
+    shown_texts = [part.text for part in parts if isinstance(part.value, str)]
+    is_first = bool(members) and (isinstance(members[0], str) or role_of(members[0]))
+    return shown_texts[0] if beside_sources and is_first and len(shown_texts) == 1 else None
+
+
+def _is_thread(value: Any) -> bool:
+    """Whether this is a list of messages."""
+    if not isinstance(value, list | tuple) or not value:
+        return False
+    last = value[-1]
+    is_pair = isinstance(last, list | tuple) and len(last) == 2 and last[0] in tuple(ROLES)
+    return bool(is_pair or role_of(last) or isinstance(field_of(last, "role"), str))
+
+
+def _last_message(thread: Sequence[Any], texts: RunTexts) -> str | None:
+    """The text of the last message, unless it is the user's own or only calls a tool."""
+    last = thread[-1]
+    if isinstance(last, list | tuple):
+        last = {"role": last[0], "content": last[1]}
+    text = without_reasoning(message_text(last) or "")
+    if role_of(last) == "user":  # A graph turns a bare string into a user's message.
+        is_added = len(thread) > 1 and bool(texts.asked) and text not in texts.asked
+        return text if is_added or texts.has_reply_in(text) else None
+    return None if not text and field_of(last, "tool_calls") else text
+
+
+def _in_fields(fields: Mapping[Any, Any], texts: RunTexts, depth: int) -> Any:
+    """Read a dict, a state, a provider's reply or an object of the app's own."""
+    parts = [_part(str(key), value, texts, depth) for key, value in fields.items()]
+    # Of equal names the later is taken, as the later step of an app wrote it.
+    parts = sorted((p for p in reversed(parts) if p.value is not None), key=lambda p: p.rank)
+    named = [part for part in parts if part.rank < SAYS_NOTHING]
+    if named and named[0].rank < NAMES_ANSWER and named[0].text not in texts.asked:
+        return named[0].value
+    named.sort(key=lambda part: part.value == "" or part.text in texts.asked)
+    if written := _written(parts, texts):
+        return _settled(named[0], written[0], texts) if named else _latest(written, texts)
+    if named:
+        return named[0].value
+    return _in_envelope(fields, texts, depth)
+
+
+def _part(key: str, value: Any, texts: RunTexts, depth: int) -> _Part:
+    rank = answer_rank(key)
+    if key in _ALTERNATIVES and isinstance(value, list) and value:
+        if not isinstance(value[0], str) and _is_alternative(value[0]):
+            return _Part(NAMES_ANSWER, answer_part(value[0], texts, depth) or "")
+    elif key == "messages" or (texts.asked and _is_thread(value)):
+        is_main = key == "messages"
+        return _Part(min(rank, _THREAD_RANK + (not is_main)), answer_part(value, texts, depth))
+    if rank == SAYS_NOTHING and not texts.replies:
+        return _Part(rank, None)
+    found = answer_part(value, texts, depth)
+    is_hits = isinstance(value, list | tuple) and rank >= NAMES_ANSWER
+    return _Part(rank, value if found is None and not is_hits else found)
+
+
+def _is_alternative(value: Any) -> bool:
+    """Whether this is one of the replies that a provider offers, as opposed to a search's hit."""
+    inner = (field_of(value, "message"), field_of(value, "content"))
+    return any(map(role_of, (value, *inner))) or "finish_reason" in fields_of(value)
+
+
+def _written(parts: list[_Part], texts: RunTexts) -> list[_Part]:
+    return [part for part in parts if part.text and texts.has_reply_in(part.text)]
+
+
+def _latest(written: list[_Part], texts: RunTexts) -> str:
+    """The part with the latest reply. A verdict of a word or two yields to a longer reply."""
+
+    def order(part: _Part) -> tuple[bool, int]:
+        held = [place for place, reply in enumerate(texts.replies) if reply in part.text]
+        return len(part.text) >= QUOTABLE, held[-1]
+
+    return max(written, key=order).text
+
+
+def _settled(named: _Part, written: _Part, texts: RunTexts) -> Any:
+    """Choose between the part with the surest name and a part that a model wrote.
+
+    A reply wins over a status or a document. A sentence under an answer's name may be a guard's
+    refusal, so it stands. A last message may be that or a line of a log, so nothing is chosen.
+    """
+    if texts.has_reply_in(named.text) or (named.text and texts.has_reply_around(named.text)):
+        return named.value
+    if named.rank == _THREAD_RANK and named.text and written.rank == SAYS_NOTHING:
+        is_kept = written.text.strip() in texts.early or written.text.strip() in named.text
+        return named.value if is_kept else None
+    is_document = len(named.text) >= QUOTABLE and any(named.text in p for p in texts.prompts)
+    if written.rank == SAYS_NOTHING and len(written.text) < QUOTABLE and named.rank < NAMES_TEXT:
+        return written.value if is_document else named.value  # The reply is a route or a verdict.
+    is_sentence = " " in named.text.strip() or not named.text.isascii()
+    stands = is_sentence and not is_document and named.rank < NAMES_TEXT
+    return named.value if stands and written.rank == SAYS_NOTHING else written.value
+
+
+def _in_envelope(fields: Mapping[Any, Any], texts: RunTexts, depth: int) -> Any:
+    """Read the one inner record that names an answer, as in `{"data": {"answer": ...}}`."""
+    records = [inner for inner in map(fields_of, fields.values()) if _names_answer(inner)]
+    return answer_part(records[0], texts, depth) if len(records) == 1 else None
+
+
+def _names_answer(fields: Mapping[Any, Any]) -> bool:
+    keys = map(str, fields)
+    return any(answer_rank(key) < NAMES_TEXT or key in _ALTERNATIVES for key in keys)
+
+
+def stored_output(output: Any, texts: RunTexts = NO_TEXTS) -> Any:
+    """A task's output as plain JSON, in which the answer can be found with nothing else to go on.
+
+    Where only the live object or the run's texts show the answer, it is added under `answer`.
+    """
     if type(output) is str:
         return plain(output)
-    if isinstance(output, tuple) and hasattr(output, "_asdict"):
-        output = output._asdict()
-    data = plain(output)
+    data = plain(fields_of(output) if hasattr(output, "_asdict") else output)
     try:
-        text = plain(answer_text(output))
+        text = plain(answer_text(output, texts))
         if isinstance(data, str) and data != text and hasattr(output, "__dict__"):
             data = _described(output, has_answer=text is not None) or data
     except Exception:  # a property of the app's object
         return data
     if text is None or data is None or text == answer_text(data):
         return data
+    if isinstance(data, list):
+        data = {"parts": data}
     return (data if isinstance(data, dict) else {}) | {"answer": text}
 
 
@@ -62,30 +249,7 @@ def _described(output: Any, has_answer: bool) -> Any:
     """An object of the app's own class, whose repr must not be graded as its answer."""
     if not has_answer and any("__str__" in vars(cls) for cls in type(output).__mro__[:-1]):
         return plain(str(output))
-    return scrub(plain({k: v for k, v in vars(output).items() if not k.startswith("_")}))
-
-
-def _field(value: Any, name: str) -> Any:
-    return value.get(name) if isinstance(value, Mapping) else getattr(value, name, None)
-
-
-def _is_message(value: Any) -> bool:
-    return _field(value, "role") is not None or _field(value, "additional_kwargs") is not None
-
-
-def _text_of_blocks(blocks: list[Any] | tuple[Any, ...]) -> str | None:
-    """Join a message's text blocks, leaving out reasoning and tool calls."""
-    kinds = [
-        block.get("type") or block.get("block_type") if isinstance(block, Mapping) else None
-        for block in blocks
-    ]
-    if not any(kinds) or "Document" in kinds:  # A stored LangChain Document has a type too.
-        return None
-    return "".join(
-        block if isinstance(block, str) else block.get("text", "")
-        for block, kind in zip(blocks, kinds, strict=True)
-        if kind == "text" or isinstance(block, str)
-    )
+    return scrub(plain(fields_of(output)))
 
 
 def acceptable_answers(expected: Any) -> list[Any]:

@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from opengrade.models.base import Response
+from opengrade.models.turns import read_turns
 
 ChatRole = Literal["user", "assistant", "system"]
 
@@ -32,7 +33,8 @@ def chat_input(item: object) -> RagChatInput:
     if isinstance(value, str):
         return RagChatInput(question=value)
     if isinstance(value, Mapping) and "question" in value:
-        return RagChatInput(history=value.get("history") or [], question=value["question"])
+        history = [ChatTurn.model_validate(turn) for turn in read_turns(value.get("history") or [])]
+        return RagChatInput(history=history, question=value["question"])
     raise ValueError(
         "A chat input is a question, or {'history': [...], 'question': '...'}; "
         f"got {type(value).__name__}."

@@ -1,6 +1,6 @@
 """Datasets, their items, and the gold that an item carries."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import Any
 
@@ -37,6 +37,13 @@ class DatasetItemResponse(Response):
     source_span_id: str | None = None
     hidden_gold: str | None = None
     """Set only where the item's text was left out: the fingerprint of the gold that it had."""
+
+    def __str__(self) -> str:
+        """The input alone, so that an app which puts the item in a prompt never sees the gold."""
+        return self.input if isinstance(self.input, str) else dumps(self.input).decode()
+
+    def __repr_args__(self) -> Iterator[tuple[str, Any]]:
+        yield "input", self.input
 
 
 class DatasetResponse(Response):

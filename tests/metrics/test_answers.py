@@ -63,10 +63,10 @@ def test_answer_metrics(og, metric, output, expected, value):
 
 
 def test_an_output_with_no_known_answer_is_not_searched_whole(og):
-    output = {"reply": "Rome", "sources": ["Paris"]}
+    output = {"city": "Rome", "sources": ["Paris"]}
     score = one_score(og, "contains", output, expected_output="Paris")
     assert (score.value, score.label) == (None, "ERROR")
-    assert "reply, sources" in score.explanation
+    assert "city, sources" in score.explanation
 
 
 def test_must_contain_lists_what_is_missing(og):

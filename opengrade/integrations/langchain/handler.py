@@ -15,7 +15,7 @@ from langchain_core.outputs import LLMResult
 from langchain_core.prompt_values import ChatPromptValue, StringPromptValue
 from langchain_core.runnables.config import var_child_runnable_config
 
-from opengrade.integrations.calling import RetrievalDone, question_key
+from opengrade.integrations.calling import RetrievalDone
 from opengrade.integrations.destination import Destination, in_experiment
 from opengrade.integrations.langchain.documents import (
     is_document_list,
@@ -38,6 +38,7 @@ from opengrade.models.attributes import (
     USER_ID,
 )
 from opengrade.models.documents import to_document
+from opengrade.models.names import question_key
 from opengrade.models.secrets import describe_error
 from opengrade.tracing.open_steps import OpenSteps
 from opengrade.tracing.record import Message, Step, current_step, step_finders, suppressed

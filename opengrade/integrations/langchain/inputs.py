@@ -10,20 +10,15 @@ from langchain_core.messages import (
     get_buffer_string,
 )
 
-from opengrade.integrations.calling import (
-    history_error,
-    history_key,
-    other_fields,
-    question_key,
-    read_chat,
-    shape_error,
-)
+from opengrade.integrations.calling import history_error, other_fields, read_chat, shape_error
 from opengrade.integrations.langchain.needs import keys_read_first, needs_of
 from opengrade.integrations.langchain.parts import core_of, is_a
 from opengrade.integrations.langchain.turns import form_read
 from opengrade.integrations.target import Adapted
 from opengrade.models.chat import ChatTurn
 from opengrade.models.items import DatasetItemResponse
+from opengrade.models.names import history_key, question_key
+from opengrade.models.turns import as_exchanges
 
 
 class Inputs:
@@ -138,21 +133,8 @@ def _in_form(turns: list[ChatTurn], form: str) -> Any:
     if form == "roles":
         return [(turn.role, turn.content) for turn in turns]
     if form == "pairs":
-        return _exchanges(turns)
+        return as_exchanges([turn.model_dump() for turn in turns])
     messages = to_messages(turns)
     if form == "lines":
         return [get_buffer_string([message]) for message in messages]
     return get_buffer_string(messages) if form == "text" else messages
-
-
-def _exchanges(turns: list[ChatTurn]) -> list[tuple[str, str]]:
-    """Group the turns into (question, answer) pairs."""
-    pairs: list[tuple[str, str]] = []
-    for turn in turns:
-        if turn.role != "assistant":
-            pairs.append((turn.content, ""))
-        elif pairs and not pairs[-1][1]:
-            pairs[-1] = pairs[-1][0], turn.content
-        else:
-            pairs.append(("", turn.content))
-    return pairs

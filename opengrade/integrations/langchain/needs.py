@@ -28,7 +28,6 @@ from langchain_core.tools import BaseTool
 from pydantic import BaseModel, RootModel
 
 from opengrade.integrations.bytecode import uses_of
-from opengrade.integrations.calling import history_key
 from opengrade.integrations.langchain.parts import (
     core_of,
     function_of,
@@ -38,6 +37,7 @@ from opengrade.integrations.langchain.parts import (
     wrapped,
 )
 from opengrade.integrations.langchain.turns import form_of_last
+from opengrade.models.names import history_key
 from opengrade.models.signatures import read_signature, read_type_hints
 
 _AGENT_KEYS = ("agent_scratchpad", "intermediate_steps")

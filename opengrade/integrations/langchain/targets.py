@@ -127,7 +127,7 @@ class _Runner:
     def _answer(self, run: _Invocation) -> Any:
         if self._adapted.output is not None:
             return chosen_output(self._adapted, run.result)
-        return answer_in(run.result, run.input, self.name, _record().steps or [])
+        return answer_in(run.result, run.input, self.name)
 
     def _ranking(self, run: _Invocation) -> Any:
         """Read a retrieval-only run that went to its end. Its answer shows which call answered."""

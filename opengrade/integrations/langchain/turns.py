@@ -9,8 +9,8 @@ from typing import Any
 from langchain_core.retrievers import BaseRetriever
 
 from opengrade.integrations.bytecode import instructions, is_subscript, uses_of
-from opengrade.integrations.calling import history_key
 from opengrade.integrations.langchain.parts import is_app_function, parts_of
+from opengrade.models.names import history_key
 
 _SPEAKERS = ("role", "speaker", "sender", "who", "author")
 _COMPUTES = ("GET_ITER", "MAKE_FUNCTION", "LOAD_GLOBAL", "LOAD_DEREF")

@@ -15,6 +15,7 @@ from opengrade.integrations.llama_index.versions import WORKFLOW_AGENTS
 from opengrade.integrations.target import Adapted
 from opengrade.models.chat import ChatTurn, RagChatInput, chat_input
 from opengrade.models.items import DatasetItemResponse
+from opengrade.models.names import history_key, question_key
 from opengrade.models.signatures import read_signature
 
 _EVENT_NAMES = ("ev", "event", "start_event")
@@ -79,16 +80,16 @@ class WorkflowInput:
         return calling.shape_error(self.name, problem, "config={'the keyword it needs': ...}")
 
     def _chat_keywords(self, chat: RagChatInput, keys: list[str]) -> dict[str, Any]:
-        history_key = calling.history_key(keys) or ("messages" if "messages" in keys else None)
-        if history_key == "memory":
-            history_key = None  # In LlamaIndex that is an object, not a list of turns.
-        if history_key is None and chat.history:
+        turns_key = history_key(keys) or ("messages" if "messages" in keys else None)
+        if turns_key == "memory":
+            turns_key = None  # In LlamaIndex that is an object, not a list of turns.
+        if turns_key is None and chat.history:
             raise calling.history_error(self.name)
         if keys == ["messages"]:
             turns = [*chat.history, ChatTurn(role="user", content=chat.question)]
             return {"messages": self._history("messages", RagChatInput(history=turns, question=""))}
-        question = {self._question_key([key for key in keys if key != history_key]): chat.question}
-        return question | ({history_key: self._history(history_key, chat)} if history_key else {})
+        question = {self._question_key([key for key in keys if key != turns_key]): chat.question}
+        return question | ({turns_key: self._history(turns_key, chat)} if turns_key else {})
 
     def _history(self, key: str, chat: RagChatInput) -> Any:
         annotation = str(self.fields[key].annotation) if key in self.fields else "ChatMessage"
@@ -104,7 +105,7 @@ class WorkflowInput:
             return self.adapted.input
         required = [k for k in keys if k not in self.fields or self.fields[k].is_required()]
         for candidates in (required, keys, [key for key in keys if key not in self.settings]):
-            if named := calling.question_key(candidates):
+            if named := question_key(candidates):
                 return named
             if len(candidates) == 1:
                 return candidates[0]

@@ -103,25 +103,28 @@ def _workflow(adapted: Adapted, retrieval_only: bool) -> Target:
         with watching(adapted.answer_step, stops=stops, in_workflow=True):
             given = keywords(item)
             try:
-                result = await _finished(isolated(app).run(**given))
+                result, events = await _finished(isolated(app).run(**given))
             except WorkflowTimeoutError as error:
                 raise keywords.explain_timeout(error, given) from None
-            return await await_answer_of(result, adapted, lenient=retrieval_only)
+            return await await_answer_of(result, adapted, lenient=retrieval_only, events=events)
 
     note = full_run_note(_name(app)) if retrieval_only and not stops else None
     check = _check(adapted, lambda _, item: keywords(item))
     return Target(_name(app), call, is_async=True, check=check, note=note)
 
 
-async def _finished(handler: Any) -> Any:
+async def _finished(handler: Any) -> tuple[Any, list[Any]]:
+    """Run a workflow to its end, and return its result and the events that it streamed."""
+    events = []
     try:
         async for event in handler.stream_events():
+            events.append(event)
             if isinstance(event, InputRequiredEvent):
                 raise OpengradeError(
                     "The workflow stopped to ask a person for input. Evaluate an async function "
                     "that runs it and sends the reply."
                 )
-        return await handler
+        return await handler, events
     finally:
         if not handler.is_done():
             with suppress(Exception):

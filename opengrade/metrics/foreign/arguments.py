@@ -98,7 +98,7 @@ def _put_answer(values: dict[str, Any], case: Case) -> None:
         output = output.get("output", output)
     if isinstance(case.item.expected_output, Mapping):
         values["output"] = plain(output)
-    elif isinstance(output, dict | list) and (text := answer_text(output)) is not None:
+    elif isinstance(output, str | dict | list) and (text := answer_text(output)) is not None:
         values["output"] = text
 
 
