@@ -56,6 +56,8 @@ class ModelCall:
     """What the provider or the app states that the call cost."""
     is_redacted: bool = False
     """Whether some of the prompt was withheld, or cut for its size."""
+    reply_id: str | None = None
+    """The provider's id of the reply, where a later call may go on from it."""
 
     @property
     def prompt_is_known(self) -> bool:

@@ -11,7 +11,14 @@ from opengrade.integrations.wire.formats.parts import ChatFormat, Json, as_text,
 from opengrade.integrations.wire.requests import Request
 from opengrade.models import attributes as names
 from opengrade.models.secrets import scrub_text
-from opengrade.tracing.record import Message, ModelCall, Step, innermost_step, unclaimed_calls
+from opengrade.tracing.record import (
+    Message,
+    ModelCall,
+    RunRecord,
+    Step,
+    innermost_step,
+    unclaimed_calls,
+)
 
 _MAX_SHOWN_TEXTS = 20
 _FROM_THE_WIRE = (*names.TOKEN_COUNTS, "cost_usd")
@@ -28,6 +35,8 @@ class ModelStep:
         self.step = reported or _start("LLM", self.call.model or "Model", to)
         if self.is_own:
             self.step.call = self.call
+            if earlier_id := request.body.get("previous_response_id"):
+                self.call.messages[:0] = _conversation(self.step.record, earlier_id)
 
     def read(self, events: list[Json]) -> bool:
         """Take the reply, and say whether it came to its end."""
@@ -107,8 +116,16 @@ def _begin_call(request: Request, format_: ChatFormat) -> ModelCall:
     parameters = {key: value for key, value in body.items() if key not in format_.prompt_keys}
     call = ModelCall(format_.read_prompt(body), None, request.model, request.route.provider)
     call.parameters = parameters or None
-    call.is_redacted = any(body.get(key) for key in format_.unseen_keys)
+    call.is_redacted = not format_.is_whole(body)
     return call
+
+
+def _conversation(record: RunRecord, reply_id: object) -> list[Message]:
+    """What the provider kept of an earlier call of the run: all but its instructions."""
+    for step in record.steps or ():
+        if (call := step.call) and call.reply and call.reply_id == reply_id:
+            return [*(turn for turn in call.messages if turn.role != "system"), call.reply]
+    return []
 
 
 def _start(kind: str, name: str, destination: Destination | None) -> Step:

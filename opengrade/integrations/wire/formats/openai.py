@@ -154,7 +154,7 @@ def _read_response(events: list[Json], call: ModelCall) -> bool:
         if event.get("type") == "response.output_text.delta":
             draft.add_text(event.get("delta"))
     _read_usage(mapping(response.get("usage")), call)
-    call.model = text(response.get("model")) or call.model
+    call.model, call.reply_id = text(response.get("model")) or call.model, text(response.get("id"))
     call.reply = draft.as_reply()
     return bool(items) and response.get("status") in (None, "completed", "incomplete")
 

@@ -9,6 +9,7 @@ import orjson
 from opengrade.tracing.record import Message, ModelCall
 
 Json = dict[str, Any]
+_HOSTED_SEARCHES = frozenset({"retrieval", "fileSearch", "file_search"})
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,15 @@ class ChatFormat:
     """
     unseen_keys: tuple[str, ...] = ()
     """Keys by which a request refers to prompt text that the provider keeps."""
+
+    def is_whole(self, body: Json) -> bool:
+        """Whether a request holds all that the model is shown. The provider may search for it."""
+        if any(map(body.get, self.unseen_keys)):
+            return False
+        return not any(
+            tool.get("type") == "file_search" or not _HOSTED_SEARCHES.isdisjoint(tool)
+            for tool in mappings(body.get("tools"))
+        )
 
 
 class Draft:

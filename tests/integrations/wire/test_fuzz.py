@@ -1,0 +1,17 @@
+"""Damaged and oversized traffic is read as far as it goes."""
+
+import gzip
+
+from opengrade.integrations.wire import bodies
+from tests.integrations.wire.fuzz import read_one
+
+
+def test_damaged_requests_and_replies_are_read_without_an_error():
+    for seed in range(3000):
+        read_one(seed)
+
+
+def test_a_reply_that_unpacks_past_the_limit_is_read_no_further(monkeypatch):
+    monkeypatch.setattr(bodies, "MAX_BODY_BYTES", 2**20)
+
+    assert len(bodies.decompressed(gzip.compress(bytes(2**26), 1), "gzip")) < 2**25
