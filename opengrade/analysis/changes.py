@@ -24,6 +24,8 @@ def changed_pairs(pairing: Pairing) -> tuple[Positions, Positions]:
     balance = _VERDICT_WEIGHT * np.nan_to_num(theirs - ours)
     fell = balance < 0
     for name in filter(pairing.comparable, pairing.candidate.columns):
+        if pairing.candidate.spec(name).only_informs:
+            continue
         gain = np.nan_to_num(differences(*pairing.values(name)))
         gain *= direction(pairing.candidate, name) / (np.abs(gain).max(initial=0) or 1)
         balance += gain + _VERDICT_WEIGHT * np.nan_to_num(differences(*pairing.passes(name)))
@@ -56,6 +58,7 @@ def describe_pairs(pairing: Pairing, pairs: Positions) -> list[ItemChange]:
         scores = {
             name: (baseline.columns[name].values[theirs], candidate.columns[name].values[ours])
             for name in names
+            if name not in pairing.edited or not pairing.edited[name][ours]
         }
         item_id, stage = candidate.ids[ours], candidate.diagnosis_at(ours)
         change = ItemChange(

@@ -43,17 +43,17 @@ def compare_figures(
     candidate, baseline = pairing.candidate, pairing.baseline
     groups = groups or candidate.groups
     rows = _rows(pairing, list(candidate.columns | baseline.columns), family)
-    shared = len(pairing.ours) + pairing.n_gold_changed
+    shared, n_gold_changed = len(pairing.ours), pairing.n_gold_changed
     experiments = candidate.experiment, baseline.experiment
     return ExperimentCompareResponse(
         experiment_id=candidate.experiment.id,
         baseline_experiment_id=baseline.experiment.id,
         metrics=rows,
         experiment_metrics=changes.experiment_metric_changes(*experiments),
-        n_paired=len(pairing.ours),
+        n_paired=shared - n_gold_changed,
         n_only_candidate=len(candidate.ids) - shared,
         n_only_baseline=len(baseline.ids) - shared,
-        n_gold_changed=pairing.n_gold_changed,
+        n_gold_changed=n_gold_changed,
         params=changes.param_changes(*experiments),
         code=changes.code_changes(*experiments),
         group_by=groups.path if groups else None,

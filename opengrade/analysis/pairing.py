@@ -1,28 +1,52 @@
-"""Which item of a candidate is which item of its baseline: by identity, never by position."""
+"""Which item of a candidate is which item of its baseline: by identity, never by position.
+
+A pair counts for a metric only while the gold that this metric reads is the same on both sides.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from opengrade.analysis.columns import Numbers
+from opengrade.analysis.direction import is_direction_unclear
 from opengrade.analysis.sheet import ScoreSheet
 from opengrade.analysis.summary import Positions, floats
+from opengrade.models.gold import GoldPart, is_same_gold
 from opengrade.stats.intervals import Floats
+
+Flags = NDArray[np.bool_]
 
 _READ_DOCUMENTS = frozenset({"context_overlap", "groundedness", "citation_accuracy"})
 """The kinds of answer metric that read the documents."""
+_RANKED = ("hit_at_k", "recall_at_k", "precision_at_k", "mrr", "map", "ndcg", "evidence_share")
+_GOLD_READ: dict[str, tuple[GoldPart, ...]] = {
+    **dict.fromkeys(_RANKED, ("documents",)),
+    **dict.fromkeys(("exact_match", "contains", "token_f1", "token_recall"), ("reference",)),
+    **dict.fromkeys(("correctness", "context_recall"), ("reference", "answerable")),
+    **dict.fromkeys(("answer_relevance", "citation_accuracy", "refusal"), ("answerable",)),
+    **dict.fromkeys(("regex", "json_schema", "context_overlap", "groundedness"), ()),
+    **dict.fromkeys(("query_rewrite_faithfulness", "conversation_consistency"), ()),
+    **dict.fromkeys(("latency", "token_usage", "cost", "tool_call_success"), ()),
+    "context_precision": ("reference", "answerable"),
+    "must_contain": ("phrases",),
+}
+"""By kind. Any other metric, such as a user's own, may read all of the gold."""
 
 
 @dataclass(frozen=True, slots=True)
 class Pairing:
+    """The items that a candidate and its baseline share."""
+
     candidate: ScoreSheet
     baseline: ScoreSheet
     ours: Positions
     """Each pair's position in the candidate, ascending."""
     theirs: Positions
-    n_gold_changed: int
+    edited: dict[str, Flags] = field(default_factory=dict)
+    """For each metric whose gold changed somewhere, whether it did, by the candidate's position."""
     is_part: bool = False
 
     def take(self, ours: Numbers, theirs: Numbers) -> tuple[Floats, Floats]:
@@ -30,20 +54,48 @@ class Pairing:
         return floats(ours)[self.ours], floats(theirs)[self.theirs]
 
     def values(self, name: str) -> tuple[Floats, Floats]:
-        return self.take(self.candidate.columns[name].values, self.baseline.columns[name].values)
+        """Both sides' scores on a metric, with NaN also where its gold changed."""
+        columns = self.candidate.columns[name], self.baseline.columns[name]
+        return self._unedited(name, *self.take(columns[0].values, columns[1].values))
 
     def passes(self, name: str) -> tuple[Floats, Floats]:
-        return self.take(self.candidate.columns[name].passes, self.baseline.columns[name].passes)
+        """As `values`, for the shares of repeats that passed."""
+        columns = self.candidate.columns[name], self.baseline.columns[name]
+        return self._unedited(name, *self.take(columns[0].passes, columns[1].passes))
 
     def failed(self) -> tuple[Floats, Floats]:
+        """Both sides' shares of runs whose task failed."""
         return self.take(self.candidate.failed, self.baseline.failed)
+
+    def states(self, name: str) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
+        """Both sides' states on a metric: scored, skipped and so on."""
+        ours, theirs = (
+            np.frombuffer(sheet.columns[name].states, dtype=np.uint8)
+            for sheet in (self.candidate, self.baseline)
+        )
+        return ours[self.ours], theirs[self.theirs]
+
+    def gold_changed(self, name: str) -> Flags:
+        """For each pair, whether the gold that the metric reads changed."""
+        if name not in self.edited:
+            return np.zeros(len(self.ours), dtype=bool)
+        return self.edited[name][self.ours]
+
+    @property
+    def n_gold_changed(self) -> int:
+        """How many pairs don't count for some metric, since its gold changed."""
+        return int(np.any([self.gold_changed(name) for name in self.edited], axis=0).sum())
 
     def comparable(self, name: str) -> bool:
         """Whether both sides have the metric, under the same settings and on like evidence."""
         if name not in self.candidate.columns or name not in self.baseline.columns:
             return False
         is_same = self.candidate.spec(name).same_settings(self.baseline.spec(name))
-        return is_same and not self.lost_sight_of_prompts(name)
+        return is_same and not (self.lost_sight_of_prompts(name) or self.lacks_direction(name))
+
+    def lacks_direction(self, name: str) -> bool:
+        """Whether it can't be told which way is better."""
+        return all(is_direction_unclear(sheet, name) for sheet in (self.candidate, self.baseline))
 
     def lost_sight_of_prompts(self, name: str) -> bool:
         """Whether the metric read a search here, and what reached the prompt in the baseline."""
@@ -59,21 +111,40 @@ class Pairing:
         kept = np.flatnonzero(chosen[self.ours])
         return replace(self, ours=self.ours[kept], theirs=self.theirs[kept], is_part=True)
 
+    def _unedited(self, name: str, ours: Floats, theirs: Floats) -> tuple[Floats, Floats]:
+        if name in self.edited:
+            changed = self.gold_changed(name)
+            ours[changed] = theirs[changed] = np.nan
+        return ours, theirs
+
 
 def pair(candidate: ScoreSheet, baseline: ScoreSheet) -> Pairing:
-    """Items that share an id and a gold. One whose gold changed is another question now."""
+    """Pair the items that share an id, and note for each metric where its gold changed."""
     if candidate.ids == baseline.ids and candidate.gold == baseline.gold:
         everything = np.arange(len(candidate.ids))
-        return Pairing(candidate, baseline, everything, everything, 0)
+        return Pairing(candidate, baseline, everything, everything)
     position = dict(zip(baseline.ids, range(len(baseline.ids)), strict=True))
     found = np.array([position.get(id_, -1) for id_ in candidate.ids], dtype=np.intp)
     ours = np.flatnonzero(found >= 0)
-    theirs = found[ours]
-    gold = [np.array(sheet.gold.listed, dtype=object) for sheet in (candidate, baseline)]
-    same = gold[0][ours] == gold[1][theirs]
-    return Pairing(candidate, baseline, ours[same], theirs[same], int((~same).sum()))
+    pairing = Pairing(candidate, baseline, ours, found[ours])
+    return replace(pairing, edited=_edited_gold(pairing))
 
 
 def both_known(ours: Floats, theirs: Floats) -> tuple[Floats, Floats]:
+    """Only the pairs that have a value on both sides."""
     known = ~(np.isnan(ours) | np.isnan(theirs))
     return ours[known], theirs[known]
+
+
+def _edited_gold(pairing: Pairing) -> dict[str, Flags]:
+    candidate, positions = pairing.candidate, pairing.ours.tolist()
+    now, before = candidate.gold.take(positions), pairing.baseline.gold.take(pairing.theirs)
+    rows = zip(positions, now, before, strict=True)
+    changed = [(at, new, old) for at, new, old in rows if new != old and not is_same_gold(new, old)]
+    edited = {}
+    for name in candidate.columns:
+        parts = _GOLD_READ.get(candidate.spec(name).kind)
+        if hit := [at for at, new, old in changed if not is_same_gold(new, old, parts)]:
+            edited[name] = np.zeros(len(candidate.ids), dtype=bool)
+            edited[name][hit] = True
+    return edited

@@ -22,7 +22,8 @@ from opengrade.analysis.columns import NAN, Column, Layout, Numbers, build_colum
 from opengrade.analysis.groups import Groups, group_items
 from opengrade.analysis.texts import Texts
 from opengrade.models.experiments import ExperimentResponse
-from opengrade.models.items import DatasetItemResponse, gold_fingerprint
+from opengrade.models.gold import gold_fingerprint
+from opengrade.models.items import DatasetItemResponse
 from opengrade.models.runs import Diagnosis, Run
 from opengrade.models.scores import MetricSpec
 
@@ -31,7 +32,7 @@ DIAGNOSES: tuple[Diagnosis | None, ...] = (*get_args(Diagnosis), None)
 _DIAGNOSIS_CODES = {stage: code for code, stage in enumerate(DIAGNOSES)}
 _USAGE = ("latency_ms", "total_tokens", "cost_usd")
 _ANY_TEXT = "surrogatepass"
-_FORMAT = f"sheet 5 {sys.byteorder}\n".encode()
+_FORMAT = f"sheet 6 {sys.byteorder}\n".encode()
 
 
 @dataclass
@@ -42,6 +43,8 @@ class ScoreSheet:
     columns: dict[str, Column]
     failed: Numbers
     """The share of each item's runs that raised, timed out or were never made."""
+    empty: list[int]
+    """The positions of the items with a run whose answer is empty."""
     diagnoses: bytes
     """The earliest stage at which any repeat of the item failed."""
     dropped_by: dict[str, str]
@@ -68,6 +71,13 @@ class ScoreSheet:
             name for name, c in self.columns.items() if c.values.tobytes() == c.passes.tobytes()
         }
 
+    def why_unfinished(self) -> str | None:
+        """Say why the experiment is not whole, if it was stopped or lacks some items' runs."""
+        if self.experiment.status != "completed":
+            return self.experiment.status
+        n_missing = sum(map(math.isnan, self.failed))
+        return f"{n_missing:,} of {len(self.ids):,} items have no run" if n_missing else None
+
     def diagnosis_at(self, position: int) -> Diagnosis | None:
         return DIAGNOSES[self.diagnoses[position]]
 
@@ -92,6 +102,7 @@ class ScoreSheet:
             "gold": _pack_texts(self.gold),
             "columns": {name: _pack_column(column) for name, column in self.columns.items()},
             "failed": self.failed,
+            "empty": self.empty,
             "diagnoses": self.diagnoses,
             "dropped_by": self.dropped_by,
             "usage": self.usage,
@@ -144,6 +155,7 @@ def build_sheet(
         gold=Texts.of(list(map(gold_fingerprint, items))),
         columns={name: build_column(name, layout) for name in _metric_names(experiment, runs)},
         failed=layout.means([0.0 if run.error is None else 1.0 for run in runs]),
+        empty=_positions_of_empty(ids, runs),
         diagnoses=diagnoses,
         dropped_by={run.item_id: run.dropped_by for run in reversed(runs) if run.dropped_by},
         usage={
@@ -155,6 +167,11 @@ def build_sheet(
         n_runs=len(runs),
         groups=group_items(items, experiment.group_by) if experiment.group_by else None,
     )
+
+
+def _positions_of_empty(ids: Sequence[str], runs: Sequence[Run]) -> list[int]:
+    empty = {run.item_id for run in runs if run.is_empty}
+    return [at for at, id_ in enumerate(ids) if id_ in empty] if empty else []
 
 
 def _metric_names(experiment: ExperimentResponse, runs: Sequence[Run]) -> list[str]:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from opengrade.analysis.direction import how_to_declare
 from opengrade.analysis.identifiers import derived_id
 from opengrade.analysis.pairing import Pairing, both_known
 from opengrade.analysis.sheet import ScoreSheet
@@ -31,21 +32,24 @@ def compare_metric(
         evaluator_name=name,
         metric=measure,
         lower_is_better=lower,
+        is_quality=sheet.spec(name).is_quality,
         **fields,
     )
 
 
 def _refusal(pairing: Pairing, name: str) -> dict[str, Any] | None:
     sides = {"candidate": pairing.candidate, "baseline": pairing.baseline}
-    if all(name in sheet.columns for sheet in sides.values()) and not pairing.comparable(name):
-        reason = _mismatch(pairing.candidate.spec(name), pairing.baseline.spec(name))
-        if pairing.lost_sight_of_prompts(name):
-            reason = "its documents come from a search, and the baseline's from the answer prompts"
-        return {"status": "config_mismatch", "reason": reason}
     for side, sheet in sides.items():
         if name not in sheet.columns or sheet.columns[name].mean is None:
             return {"status": "unavailable", "reason": f"the {side} has no scores on it"}
-    return None
+    if pairing.comparable(name):
+        return None
+    if pairing.lacks_direction(name):
+        return {"status": "unavailable", "reason": how_to_declare(name).removesuffix(".")}
+    reason = _mismatch(pairing.candidate.spec(name), pairing.baseline.spec(name))
+    if pairing.lost_sight_of_prompts(name):
+        reason = "its documents come from a search, and the baseline's from the answer prompts"
+    return {"status": "config_mismatch", "reason": reason}
 
 
 def _paired_fields(
@@ -62,10 +66,19 @@ def _paired_fields(
         return fields | {"status": "insufficient_n", "reason": reason}
     test = paired_test(ours, theirs, family)
     fields |= _verdict(test, len(ours), lower)
-    if fields["status"] == "improved" and _crashes_flatter(pairing, name):
-        reason = "the candidate had task errors, which make this metric look better"
-        return fields | {"status": "unavailable", "reason": reason}
+    if withheld := _why_withheld(pairing, name, fields["status"]):
+        return fields | {"status": "unavailable", "reason": withheld}
     return fields
+
+
+def _why_withheld(pairing: Pairing, name: str, status: str) -> str | None:
+    """Say why a clear change is not called better or worse, if it is not."""
+    spec = pairing.candidate.spec(name)
+    if status != "unchanged" and (spec.is_budget or spec.only_informs):
+        return "it moved clearly, but is no measure of quality"
+    if status == "improved" and _crashes_flatter(pairing, name):
+        return "the candidate had task errors, which make this metric look better"
+    return None
 
 
 def _counts(ours: Floats, theirs: Floats, lower: bool) -> dict[str, Any]:
@@ -116,6 +129,8 @@ def _unpaired_means(pairing: Pairing, name: str, measure: Measure) -> dict[str, 
 
 
 def _mismatch(ours: MetricSpec, theirs: MetricSpec) -> str:
+    if ours.kind == theirs.kind and ours.revision != theirs.revision:
+        return "its meaning differs between the versions of Opengrade that scored the two"
     for key in sorted(ours.config.keys() | theirs.config.keys()):
         old, new = theirs.config.get(key), ours.config.get(key)
         if old != new:

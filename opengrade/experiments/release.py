@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from typing import Any
 
-from opengrade.analysis.gate.fit import check_fit, flagged, why_none_flagged
+from opengrade.analysis.gate.fit import check_baseline, check_fit, flagged, why_none_flagged
 from opengrade.analysis.gate.policy import Policy, PolicyError
 from opengrade.client.test_sets import TestSet
 from opengrade.experiments.options import RunOptions
@@ -12,6 +12,7 @@ from opengrade.experiments.planning import plan_scoring
 from opengrade.metrics.plan import Metric
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.results.lookup import ExperimentNotFound, find_experiment
+from opengrade.results.stored import load_sheet
 from opengrade.runtime.instance import Runtime
 from opengrade.scoring.metrics_sets import get_set
 
@@ -32,6 +33,13 @@ def check_before_running(
     check_fit(policy, [scorer.spec for scorer in plan.scorers], items, more_to_come=more_to_come)
     if policy.critical and not flagged(items, policy.critical.by):
         raise PolicyError(f"critical.by: {why_none_flagged(items, policy.critical.by)}")
+
+
+def check_against_baseline(runtime: Runtime, policy: Policy, baseline_id: str | None) -> None:
+    """Refuse a rule on something that the baseline lacks, before a run is paid for."""
+    may_lack = "missing_baseline" in policy.allow and not policy.evaluate.require_baseline
+    if baseline_id is not None and not may_lack:
+        check_baseline(policy, load_sheet(runtime.store, runtime.store.get_experiment(baseline_id)))
 
 
 def stored_version(runtime: Runtime, test_set: TestSet) -> str | None:

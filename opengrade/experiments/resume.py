@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from opengrade.models.experiments import ExperimentResponse
+from opengrade.models.experiments import RESUMED_NOTE, ExperimentResponse
 from opengrade.models.privacy import CONTENT_NOTE
 from opengrade.models.scores import MetricSpec
+from opengrade.results.stored import load_sheet
 from opengrade.runtime.instance import Runtime
 
 
@@ -12,6 +13,8 @@ def find_earlier(runtime: Runtime, wanted: ExperimentResponse) -> ExperimentResp
     """Find the latest experiment of that name and dataset. Raises if it can't be continued."""
     named = runtime.store.list_experiments(wanted.project_id, name=wanted.name)
     earlier = next((found for found in named if found.dataset_id == wanted.dataset_id), None)
+    if earlier is not None and _is_superseded(runtime, earlier, wanted):
+        return None
     if earlier is not None:
         obstacle = _difference(earlier, wanted) or _alias_at(runtime, earlier)
     else:
@@ -32,15 +35,32 @@ def reopen(
     changes["group_by"] = wanted.group_by or earlier.group_by
     if wanted.baseline_experiment_id not in (None, earlier.id):
         changes["baseline_experiment_id"] = wanted.baseline_experiment_id
-    before, after = _commit(earlier), _commit(wanted)
-    if before != after:
-        change = f"Started at commit {before}, and resumed at {after}."
-        changes["notes"] = {**wanted.notes, f"resumed at {after}": change}
+    before, now = earlier.commits, wanted.commits[0]
+    if now not in before and _keeps_no_run(runtime, earlier):
+        changes |= {"git": wanted.git, "version": wanted.version}
+    elif now not in before:
+        note = f"Started at commit {before[0]}, and resumed at {now}."
+        changes["notes"] = {**wanted.notes, RESUMED_NOTE + now: note}
     return runtime.store.update_experiment(earlier.id, changes)
 
 
-def _commit(experiment: ExperimentResponse) -> str:
-    return str((experiment.git or {}).get("commit") or "unknown")[:7]
+def _keeps_no_run(runtime: Runtime, earlier: ExperimentResponse) -> bool:
+    """Whether every item will be run again, so that the new commit is the only one."""
+    runs = runtime.store.get_runs(earlier.id)
+    return len(earlier.commits) == 1 and all(run.error is not None for run in runs)
+
+
+def _is_superseded(
+    runtime: Runtime, earlier: ExperimentResponse, wanted: ExperimentResponse
+) -> bool:
+    """Whether it has nothing left to do and other code made it. Resuming would test nothing."""
+    is_same_commit = wanted.commits[0] == earlier.commits[-1]
+    is_same_version = earlier.version == wanted.version or len(earlier.commits) > 1
+    if earlier.status != "completed" or (is_same_commit and is_same_version):
+        return False
+    sheet = load_sheet(runtime.store, earlier)
+    has_errors = sheet.errors or any(column.errors for column in sheet.columns.values())
+    return not (has_errors or sheet.why_unfinished())
 
 
 def _difference(earlier: ExperimentResponse, wanted: ExperimentResponse) -> str | None:

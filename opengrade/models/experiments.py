@@ -1,5 +1,6 @@
 """The stored description of an experiment."""
 
+import re
 from datetime import datetime
 from typing import Any, Literal
 
@@ -9,6 +10,9 @@ from opengrade.models.base import Response
 from opengrade.models.scores import MetricSpec
 
 Status = Literal["created", "running", "completed", "failed", "cancelled"]
+RESUMED_NOTE = "resumed at "
+"""With a commit after it, the key in `ExperimentResponse.notes` of a resume at other code."""
+_IMPORTED_NAME = re.compile(r".* \(file [0-9a-f]{8}\)", re.DOTALL)
 
 
 class JudgeUsage(Response):
@@ -89,3 +93,15 @@ class ExperimentResponse(Response):
     """The params and metrics as first given, which a resumed run must match."""
     revision: int = 0
     """Raised by the store at each change to the experiment, its runs or its scores."""
+
+    @property
+    def commits(self) -> list[str]:
+        """The short commit that it started at, then any others that it was resumed at."""
+        first = str((self.git or {}).get("commit") or "unknown")[:7]
+        notes = (key for key in self.notes if key.startswith(RESUMED_NOTE))
+        return [first, *(key.removeprefix(RESUMED_NOTE) for key in notes)]
+
+    @property
+    def is_imported(self) -> bool:
+        """Whether it is the stored copy of an exported file."""
+        return bool(_IMPORTED_NAME.fullmatch(self.name))

@@ -8,16 +8,9 @@ import orjson
 from pydantic import Field
 
 from opengrade.models.base import Response
-from opengrade.models.plain import digest, dumps
+from opengrade.models.plain import dumps
 
 TASK_TYPES = ("rag_qa", "rag_chat", "classification", "agent_tools", "generic")
-_GOLD_KEYS = (
-    "expected_doc_ids",
-    "expected_passages",
-    "must_contain",
-    "answerable",
-    "expected_refusal",
-)
 
 
 class DatasetItemResponse(Response):
@@ -87,16 +80,6 @@ def gold_quotes(item: DatasetItemResponse) -> list[str]:
 
 def is_unanswerable(item: DatasetItemResponse) -> bool:
     return item.metadata.get("answerable") is False or item.metadata.get("expected_refusal") is True
-
-
-def gold_fingerprint(item: DatasetItemResponse) -> str:
-    """Changes when the right answer to the item does, so that the two are never paired."""
-    if item.hidden_gold:
-        return item.hidden_gold
-    gold = {key: item.metadata[key] for key in _GOLD_KEYS if key in item.metadata}
-    if "expected_doc_ids" in gold:
-        gold["expected_doc_ids"] = {id_: float(g) for id_, g in gold_grades(item).items()}
-    return digest([item.expected_output, gold])[:16]
 
 
 def header_key(heading: str) -> str:

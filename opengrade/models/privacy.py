@@ -9,7 +9,8 @@ from typing import Any
 
 from opengrade.models.documents import Document, metadata_field
 from opengrade.models.evidence import RunEvidence
-from opengrade.models.items import DatasetItemResponse, gold_fingerprint, metadata_at
+from opengrade.models.gold import gold_fingerprint
+from opengrade.models.items import DatasetItemResponse, metadata_at
 from opengrade.models.runs import Run
 from opengrade.models.scores import LACKS, Score
 

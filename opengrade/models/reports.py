@@ -122,6 +122,8 @@ class MetricComparison(Response):
     n_worse: int = 0
     n_better: int = 0
     lower_is_better: bool = False
+    is_quality: bool = True
+    """False for a metric of what a run uses, and for one that only informs."""
     reason: str | None = None
     """Why there is no verdict."""
 

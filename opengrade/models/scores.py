@@ -85,6 +85,21 @@ class MetricSpec(Response):
     """Whether a custom metric was seen to say PASS or FAIL itself."""
 
     @property
+    def is_budget(self) -> bool:
+        """Whether it is a built-in limit on the time, tokens or money that a run uses."""
+        return self.kind in ("latency", "token_usage", "cost")
+
+    @property
+    def only_informs(self) -> bool:
+        """Whether it is only shown. `evidence_share` falls when larger chunks find more gold."""
+        return self.kind == "evidence_share" and not self.named
+
+    @property
+    def is_quality(self) -> bool:
+        """Whether it says how good the documents or the answers are."""
+        return self.aspect != "resource" and not self.only_informs
+
+    @property
     def prefers_lower(self) -> bool:
         """The declared direction, else the one that the name suggests."""
         declared = self.lower_is_better

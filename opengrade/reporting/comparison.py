@@ -101,24 +101,28 @@ def change_cells(row: MetricComparison) -> list[Cell | str]:
 
 
 def headline(comparison: ExperimentCompareResponse) -> Line:
-    better, worse = _names(comparison.improved), _names(comparison.regressions)
+    """The verdict in one line. Only a metric of quality can say that all is well."""
+    better = _names([row for row in comparison.improved if row.is_quality])
+    worse = _names(comparison.regressions)
     if better and worse:
         return Line(f"Mixed: better on {better}, worse on {worse}.", "warning")
     if worse:
         return Line(f"Worse than the baseline on {worse}.", "bad")
     if better:
         return Line(f"Better than the baseline on {better}.", "good")
-    if mean_rows(comparison.unchanged):
+    if any(row.is_quality for row in mean_rows(comparison.unchanged)):
         return Line("No clear change from the baseline.")
+    if any(row.p_value is not None for row in comparison.metrics if not row.is_quality):
+        return Line("No verdict: no metric of quality was compared with the baseline.", "warning")
     return Line("Nothing could be compared with the baseline.", "warning")
 
 
 def unfinished(sheet: ScoreSheet, role: str) -> list[Line]:
     experiment = sheet.experiment
-    if experiment.status == "completed":
+    if not (why := sheet.why_unfinished()):
         return []
     done = f"{sheet.n_runs:,} of {count(len(sheet.ids) * experiment.repeats, 'run')}"
-    text = f"The {role} is not finished ({experiment.status}): its figures rest on {done}."
+    text = f"The {role} is not finished ({why}): its figures rest on {done}."
     return [Line(text, "warning")]
 
 
@@ -132,7 +136,7 @@ def caveats(comparison: ExperimentCompareResponse, baseline: ScoreSheet) -> Iter
     yield from _pass_rates(comparison)
     if comparison.family > 1:
         yield Line(f"The changes allow for the sweep's {comparison.family} configurations.")
-    unclear = [row for row in rows if row.status == "unchanged"]
+    unclear = [row for row in rows if row.status == "unchanged" and row.is_quality]
     yield from map(_sensitivity, [row for row in unclear if row.items_needed][:3] or unclear[:1])
     reasons: dict[str, list[str]] = {}
     for row in rows:
@@ -229,7 +233,7 @@ def _unpaired(comparison: ExperimentCompareResponse) -> Iterator[Line]:
     counts = {
         "new": comparison.n_only_candidate,
         "only in the baseline": comparison.n_only_baseline,
-        "whose gold changed": comparison.n_gold_changed,
+        "on the metrics whose gold changed": comparison.n_gold_changed,
     }
     if left_out := [f"{n:,} {why}" for why, n in counts.items() if n]:
         paired = count(comparison.n_paired, "paired item")

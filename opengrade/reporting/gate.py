@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from opengrade.analysis.gate.apply import Outcome
-from opengrade.analysis.gate.checks import Check
+from opengrade.analysis.gate.checks import NEVER_ENFORCED, Check
 from opengrade.analysis.summary import worst_items
 from opengrade.reporting import wording
 from opengrade.reporting.blocks import Cell, Line, Report, Section, Table
@@ -14,15 +14,19 @@ from opengrade.reporting.experiment import Findings, finding_sections
 from opengrade.reporting.junit import to_junit
 from opengrade.reporting.markdown import to_markdown
 from opengrade.reporting.notebook import to_html
+from opengrade.reporting.outdated import how_to_update
 from opengrade.reporting.terminal import to_text
 from opengrade.reporting.text import clean
 from opengrade.reporting.wording import count
 
 _SHOWN_CHECKS = 12
-_FIRST_RUN = (
-    "On a first run, or after a change to the metrics or the dataset, pass "
-    "--allow-missing-baseline or write `allow: [missing_baseline]`."
-)
+_HOW_TO_ALLOW = {
+    "missing_baseline": "On a first run, or after a change to the metrics, pass "
+    "--allow-missing-baseline or write `allow: [missing_baseline]`.",
+    "changed_dataset": "If the dataset was meant to change, write `allow: [changed_dataset]` until "
+    "there is a new baseline.",
+    "empty_answers": "If the app may say nothing, write `allow: [empty_answers]`.",
+}
 
 
 class GateReport:
@@ -30,13 +34,17 @@ class GateReport:
 
     Attributes:
         checks: Each has `metric`, `actual`, `threshold`, `status`, `detail` and `item_ids`.
-        waived: What `allow` set aside, and the groups too small to check.
+        waived: What `allow` set aside, and the parts of a rule that can't be tested.
         shown: How many items its reports list.
+        command, baseline_file: What ran the app, and the file that held the baseline, if known.
+            The advice on an outdated baseline names them.
     """
 
     def __init__(self, outcome: Outcome, findings: Callable[[], Findings]) -> None:
         self.checks, self.waived, self.shown = outcome.checks, outcome.waived, 10
-        self._find = findings
+        self.command: str | None = None
+        self.baseline_file: str | None = None
+        self._subject, self._find = outcome.subject, findings
 
     @property
     def passed(self) -> bool:
@@ -79,7 +87,7 @@ class GateReport:
         """The verdict goes where the eye lands: at the top of a page, at the end of a log."""
         findings = finding_sections(replace(self._findings, shown=self.shown))
         passed = _table("Passed", [check for check in self.checks if check.passed])
-        small_last = sorted(self.waived, key=lambda check: check.allowed_by == "min_items")
+        small_last = sorted(self.waived, key=lambda check: check.allowed_by in NEVER_ENFORCED)
         waived = _table("Not enforced", small_last, enforced=False)
         if verdict_first:
             return [*self._verdict(), waived, *findings, passed]
@@ -99,13 +107,20 @@ class GateReport:
     def _verdict(self) -> list[Section]:
         failures = self.failures
         parts = [self._headline(), *_table(None, failures).parts]
-        if any(check.allowed_by == "missing_baseline" for check in failures):
-            parts.append(Line(_FIRST_RUN))
+        update, waivers = self._update(), {check.allowed_by for check in failures}
+        if update.parts:  # Allowing an outdated baseline would leave its metrics ungated.
+            waivers.discard("missing_baseline")
+        parts += [Line(advice) for waiver, advice in _HOW_TO_ALLOW.items() if waiver in waivers]
         critical = [c for c in failures if c.metric.startswith("critical.")]
         ids = list(dict.fromkeys(id_ for check in critical for id_ in check.item_ids))
         rows = self._item_rows(ids)
         items = Section("Critical items that did not pass", [Table(rows, "<<=")] if rows else [])
-        return [Section(None, parts), items]
+        return [Section(None, parts), items, update]
+
+    def _update(self) -> Section:
+        if (baseline := self._subject.baseline) is None:
+            return Section(None, [])
+        return how_to_update(self._subject.sheet, baseline, self.command, self.baseline_file)
 
     def _item_rows(self, ids: Sequence[str]) -> list[list[Cell | str]]:
         sheet, rows = self._findings.sheet, []

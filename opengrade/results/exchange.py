@@ -13,8 +13,9 @@ from typing import Any, TypeVar
 import orjson
 
 from opengrade.models.documents import Document
-from opengrade.models.experiments import ExperimentResponse
-from opengrade.models.items import DatasetItemResponse, gold_fingerprint
+from opengrade.models.experiments import RESUMED_NOTE, ExperimentResponse
+from opengrade.models.gold import gold_fingerprint
+from opengrade.models.items import DatasetItemResponse
 from opengrade.models.plain import digest, dumps
 from opengrade.models.privacy import hide_item, hide_run
 from opengrade.models.runs import Run
@@ -22,7 +23,8 @@ from opengrade.models.scores import Score
 from opengrade.models.secrets import json_may_hold_secret, scrub
 
 FORMAT = "opengrade.experiment"
-VERSION = 1
+VERSION = 2
+"""Version 1 has no fingerprints of the gold's parts, and doesn't mark empty answers."""
 Plain = TypeVar("Plain")
 _LOCAL = {"id", "project_id", "dataset_id"}
 _SETTINGS = {
@@ -31,7 +33,7 @@ _SETTINGS = {
     "prompts_seen",
 }
 _ITEM = ("id", "input", "expected_output", "context", "metadata", "hidden_gold")
-_RUN = ("diagnosis", "dropped_by", "error", "output", "has_output", "ran", "context")
+_RUN = ("diagnosis", "dropped_by", "error", "output", "has_output", "is_empty", "ran", "context")
 _USUAL_ITEM, _USUAL_RUN = DatasetItemResponse.model_construct(id=""), Run("")
 
 
@@ -62,6 +64,8 @@ def write_export(
         lines.append(dumps(line))
         latencies += [run.latency_ms and round(run.latency_ms, 3) for run in runs]
     settings = experiment.model_dump(mode="json", include=_SETTINGS)
+    if resumes := {k: v for k, v in experiment.notes.items() if k.startswith(RESUMED_NOTE)}:
+        settings["notes"] = resumes
     body = b"".join(
         [
             b'"experiment": ' + orjson.dumps(settings, option=orjson.OPT_INDENT_2) + b",\n",
@@ -91,7 +95,7 @@ def read_export(path: Path) -> Export:
             f"{path} was written by a newer version of Opengrade (format {version}; this one reads "
             f"up to {VERSION}). Upgrade Opengrade."
         )
-    if version != VERSION or content.get("checksum") != checksum:
+    if version not in range(1, VERSION + 1) or content.get("checksum") != checksum:
         raise _damaged(path, "it was edited or merged after it was written")
     try:
         return _parse(content)

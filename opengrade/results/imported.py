@@ -28,7 +28,7 @@ def import_file(runtime: Runtime, path: Path) -> ExperimentResponse:
         export.items = [hide_item(item, [experiment.group_by or ""]) for item in export.items]
         export.runs = [hide_run(run, ["id"]) for run in export.runs]
     if all(item.input is None for item in export.items):
-        experiment.notes = {CONTENT_NOTE: _NO_CONTENT}
+        experiment.notes[CONTENT_NOTE] = _NO_CONTENT
     experiment.name += f" (file {export.checksum[:8]})"
     experiment.project_id = runtime.project.id
     sheet = build_sheet(experiment, export.items, export.runs).dump()

@@ -1,25 +1,28 @@
 """Applying a whole policy."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from opengrade.analysis.gate.checks import Check, unavailable
+from opengrade.analysis.gate.checks import NEVER_ENFORCED, Check, unavailable
 from opengrade.analysis.gate.critical import critical_items
 from opengrade.analysis.gate.fit import check_fit, check_scalars
 from opengrade.analysis.gate.limits import mean_limits, scalar_limits, usage_limits
 from opengrade.analysis.gate.policy import PerGroup, Policy
-from opengrade.analysis.gate.regression import compared_metrics, regressions
-from opengrade.analysis.gate.safeguards import coverage, whole_run
+from opengrade.analysis.gate.regression import regressions
 from opengrade.analysis.gate.subject import Scope, Subject
+from opengrade.analysis.gate.unknowns import unknowns
 from opengrade.analysis.sheet import ScoreSheet
 from opengrade.models.items import DatasetItemResponse
 
 
 @dataclass(frozen=True)
 class Outcome:
-    checks: list[Check]
-    waived: list[Check]
-    """What would have failed but for `allow`, and the groups that are too small to check."""
+    """The checks of one gate."""
+
+    subject: Subject
+    checks: list[Check] = field(default_factory=list)
+    waived: list[Check] = field(default_factory=list)
+    """What would have failed but for `allow`, and the parts of a rule that can't be tested."""
 
 
 def apply_policy(
@@ -31,10 +34,10 @@ def apply_policy(
     """`items` are in the sheet's order. Raises PolicyError if the policy doesn't fit."""
     subject = Subject(policy, sheet, items, baseline)
     _check_names(subject)
-    outcome, allowed = Outcome([], []), {"min_items", *policy.allow}
+    outcome, allowed = Outcome(subject), {*NEVER_ENFORCED, *policy.allow}
     if policy.evaluate.require_baseline:
         allowed.discard("missing_baseline")
-    for check in _checks(subject):
+    for check in [*_rules(subject), *unknowns(subject)]:
         is_waived = not check.passed and check.allowed_by in allowed
         (outcome.waived if is_waived else outcome.checks).append(check)
     return outcome
@@ -50,9 +53,8 @@ def _check_names(subject: Subject) -> None:
         check_scalars(policy.experiment_metrics, logged)
 
 
-def _checks(subject: Subject) -> Iterator[Check]:
+def _rules(subject: Subject) -> Iterator[Check]:
     policy, sheet = subject.policy, subject.sheet
-    yield from whole_run(subject)
     for name, bounds in policy.bounds.items():
         yield from mean_limits(sheet, name, bounds, Scope())
     yield from usage_limits(subject)
@@ -61,33 +63,17 @@ def _checks(subject: Subject) -> Iterator[Check]:
     yield from critical_items(subject)
     if policy.groups:
         yield from _group_limits(subject, policy.groups)
-    for name in _gated(subject):
-        yield coverage(sheet, name, Scope())
-
-
-def _gated(subject: Subject) -> list[str]:
-    policy = subject.policy
-    names = policy.named_metrics()
-    groups = policy.groups
-    if policy.regression or (groups and groups.max_delta is not None and not groups.metrics):
-        names += compared_metrics(subject)
-    elif not policy.has_rules and policy.evaluate.promote:
-        names += subject.in_use
-    return [name for name in dict.fromkeys(names) if name in subject.sheet.columns]
 
 
 def _group_limits(subject: Subject, rule: PerGroup) -> Iterator[Check]:
-    sheet, bounds = subject.sheet, subject.policy.bounds
-    for name in rule.metrics or _gated(subject):
+    sheet = subject.sheet
+    for name, bounds in subject.policy.bounds.items():
+        if rule.metrics and name not in rule.metrics:
+            continue
         sizes = [(scope, scope.n_gradable(sheet, name)) for scope in subject.groups]
         for scope, size in sizes:
-            if size >= rule.min_items and not (covered := coverage(sheet, name, scope)).passed:
-                yield covered
-        if name not in bounds:
-            continue
-        for scope, size in sizes:
             if size >= rule.min_items:
-                yield from mean_limits(sheet, name, bounds[name], scope)
+                yield from mean_limits(sheet, name, bounds, scope)
             else:
                 why = f"it applies to {size} of the {rule.min_items} items needed"
                 yield unavailable(f"{scope.prefix}{name}", why, allowed_by="min_items")

@@ -7,6 +7,9 @@ from typing import Literal
 from opengrade.analysis.gate.policy import Allowance
 
 Status = Literal["passed", "failed", "unavailable"]
+Waiver = Allowance | Literal["min_items", "untestable", "new_default"] | None
+NEVER_ENFORCED: tuple[Waiver, ...] = ("min_items", "untestable", "new_default")
+"""Parts of a rule that are listed, and fail nothing, since the rule has other parts that can."""
 
 
 @dataclass(frozen=True)
@@ -19,7 +22,7 @@ class Check:
     detail: str
     item_ids: list[str] = field(default_factory=list)
     """The items at fault, where the rule counts items."""
-    allowed_by: Allowance | Literal["min_items"] | None = None
+    allowed_by: Waiver = None
     """What would set this check aside if it doesn't pass."""
 
     @property
@@ -31,7 +34,7 @@ def unavailable(
     name: str,
     why: str,
     threshold: float | None = None,
-    allowed_by: Allowance | Literal["min_items"] | None = None,
+    allowed_by: Waiver = None,
 ) -> Check:
     return Check(name, None, threshold, "unavailable", why, allowed_by=allowed_by)
 

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from opengrade.analysis.columns import LACKING, SKIPPED
 from opengrade.analysis.gate.checks import Check, status_of, unavailable
 from opengrade.analysis.gate.fit import flagged, why_none_flagged
+from opengrade.analysis.gate.policy import Critical
+from opengrade.analysis.gate.power import with_threshold
 from opengrade.analysis.gate.subject import Subject
-from opengrade.models.items import is_unanswerable
 
 
 def critical_items(subject: Subject) -> Iterator[Check]:
@@ -19,14 +20,22 @@ def critical_items(subject: Subject) -> Iterator[Check]:
     unchecked = set(positions)
     for name in rule.metrics or subject.in_use:
         graded = [at for at in positions if _applies(subject, name, at)]
-        unchecked.difference_update(graded)
         if graded:
-            yield _failures(subject, name, graded, rule.max_failures)
+            check = with_threshold(subject, name, _failures(subject, name, graded, rule))
+            yield check
+            if _vouches(subject, name, check):
+                unchecked.difference_update(graded)
         elif rule.metrics:
             yield unavailable(f"critical.{name}.failures", "it applies to no critical item")
     if ids := [sheet.ids[at] for at in sorted(unchecked)]:
-        detail = f"no metric applies to {len(ids):,} of {len(positions):,} critical items"
+        detail = f"no metric can fail {len(ids):,} of {len(positions):,} critical items"
         yield Check("critical.items", None, None, "unavailable", detail, ids, "low_coverage")
+
+
+def _vouches(subject: Subject, name: str, check: Check) -> bool:
+    """Whether the check tells if its items were answered well, as a default budget doesn't."""
+    is_relevant = subject.sheet.spec(name).is_quality or subject.is_named(name)
+    return is_relevant and check.allowed_by != "untestable"
 
 
 def _applies(subject: Subject, name: str, at: int) -> bool:
@@ -35,13 +44,13 @@ def _applies(subject: Subject, name: str, at: int) -> bool:
 
 def _is_excused(subject: Subject, at: int, state: int) -> bool:
     """An answer that leaves a metric nothing to score is no pass, unless declining was right."""
-    may_decline = is_unanswerable(subject.items[at]) and subject.sheet.failed[at] == 0
-    return state == LACKING or (state == SKIPPED and may_decline)
+    return state == LACKING or (state == SKIPPED and subject.may_decline(at))
 
 
-def _failures(subject: Subject, name: str, positions: list[int], most: int) -> Check:
-    sheet, column = subject.sheet, subject.sheet.columns[name]
+def _failures(subject: Subject, name: str, positions: list[int], rule: Critical) -> Check:
+    sheet, column, most = subject.sheet, subject.sheet.columns[name], rule.max_failures
     unscored = {at for at, state in column.gaps if not _is_excused(subject, at, state)}
+    unscored.update(sheet.empty if sheet.spec(name).aspect == "answer" else ())
     ids = [
         sheet.ids[at]
         for at in positions

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from opengrade.analysis.gate.policy import Bounds, Policy, PolicyError
 from opengrade.analysis.gate.reading import suggestion
 from opengrade.analysis.groups import check_group_by
+from opengrade.analysis.sheet import ScoreSheet
 from opengrade.models.items import DatasetItemResponse, metadata_at
 from opengrade.models.scores import MetricSpec
 
@@ -42,6 +43,25 @@ def check_scalars(keys: Collection[str], logged: Collection[str]) -> None:
             raise PolicyError(
                 f"The policy names the experiment metric {key!r}, which was not logged. "
                 + suggestion(key, known)
+            )
+
+
+def check_baseline(policy: Policy, baseline: ScoreSheet) -> None:
+    """Raise PolicyError if a rule compares something that the baseline doesn't have."""
+    logged = baseline.experiment.experiment_metrics
+    scored = [name for name, column in baseline.columns.items() if column.mean is not None]
+    wanted: list[tuple[str, Collection[str]]] = [
+        *((key, logged) for key, rule in policy.experiment_metrics.items() if rule.compares),
+        *((name, scored) for name in policy.compared_by_name()),
+    ]
+    if policy.cost and policy.cost.max_increase_pct is not None:
+        wanted.append(("cost_usd", baseline.usage))
+    for key, known in wanted:
+        if key not in known:
+            raise PolicyError(
+                f"The policy compares {key!r} with the baseline {baseline.experiment.name!r}, "
+                f"which has none. {suggestion(key, known)} "
+                "If it is new, pass --allow-missing-baseline once."
             )
 
 

@@ -3,12 +3,9 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-import numpy as np
-
 from opengrade.analysis.columns import mean_of
 from opengrade.analysis.gate.checks import Check, bounded, figure, unavailable
 from opengrade.analysis.gate.policy import Bounds
-from opengrade.analysis.gate.safeguards import MAX_ERROR_PERCENT
 from opengrade.analysis.gate.subject import Scope, Subject
 from opengrade.analysis.sheet import ScoreSheet
 from opengrade.analysis.summary import floats
@@ -42,12 +39,11 @@ def usage_limits(subject: Subject) -> Iterator[Check]:
         yield from _limit(subject, "latency.p95", p95, "max", latency.p95_max_ms)
         increase = latency.max_increase_pct
         yield from _limit(subject, "latency.max_increase_pct", p95, "max_increase_pct", increase)
-    if (cost := subject.policy.cost) and cost.model_fields_set != {"min"}:
+    if (cost := subject.policy.cost) and subject.policy.limits_cost:
         mean = _Quantity("the mean cost", _mean_cost, " USD")
         yield from _limit(subject, "cost.per_request", mean, "max", cost.max_per_request_usd)
         increase = cost.max_increase_pct
         yield from _limit(subject, "cost.max_increase_pct", mean, "max_increase_pct", increase)
-        yield from _cost_coverage(subject.sheet)
 
 
 def scalar_limits(subject: Subject) -> Iterator[Check]:
@@ -63,16 +59,6 @@ def _logged(key: str, what: str, unit: str = "") -> _Quantity:
 
 def _mean_cost(sheet: ScoreSheet) -> float | None:
     return mean_of(sheet.usage.get("cost_usd", ()))
-
-
-def _cost_coverage(sheet: ScoreSheet) -> Iterator[Check]:
-    if _mean_cost(sheet) is None:
-        return
-    succeeded = int((floats(sheet.failed) < 1).sum())
-    known = int((~np.isnan(floats(sheet.usage["cost_usd"]))).sum())
-    if 100 * (succeeded - known) > MAX_ERROR_PERCENT * succeeded:
-        detail = f"the cost is known for {known:,} of {succeeded:,} items"
-        yield Check("cost.known", known / succeeded, None, "failed", detail, [], "low_coverage")
 
 
 def _limit(

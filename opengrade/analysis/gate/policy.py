@@ -4,7 +4,14 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-Allowance = Literal["task_errors", "low_coverage", "missing_baseline"]
+Allowance = Literal[
+    "task_errors",
+    "empty_answers",
+    "low_coverage",
+    "changed_dataset",
+    "missing_baseline",
+    "mixed_commits",
+]
 
 
 class PolicyError(ValueError):
@@ -73,6 +80,11 @@ class Scalar(Bounds):
     max_decrease: Size | None = None
     max_increase_pct: Number | None = None
     max_decrease_pct: Size | None = None
+
+    @property
+    def compares(self) -> bool:
+        """Whether a limit is on the change from the baseline."""
+        return bool(self.model_fields_set - {"min", "max"})
 
 
 class Regression(Rule):
@@ -159,14 +171,29 @@ class Policy(Part):
         return self.__pydantic_extra__ | {name: Bounds(min=low) for name, low in floors.items()}
 
     @property
+    def limits_cost(self) -> bool:
+        """Whether a rule reads the runs' cost in dollars, and not only the metric named `cost`."""
+        return self.cost is not None and self.cost.model_fields_set != {"min"}
+
+    @property
     def has_rules(self) -> bool:
         parts = self.latency, self.cost, self.regression, self.critical, self.groups
         return bool(self.bounds or self.experiment_metrics or any(parts))
 
+    def compared_by_name(self) -> list[str]:
+        """The metrics that it names in a rule against the baseline."""
+        rule, groups = self.regression, self.groups
+        names = list(rule.metrics or ()) if rule else []
+        if rule and isinstance(rule.max_new_failures, dict):
+            names += rule.max_new_failures
+        if groups and (rule or groups.max_delta is not None):
+            names += groups.metrics or ()
+        return names
+
     def named_metrics(self) -> list[str]:
+        """The metrics that any rule names."""
         names = list(self.bounds)
-        for rule in (self.regression, self.critical, self.groups):
+        names += self.compared_by_name()
+        for rule in (self.critical, self.groups):
             names += (rule and rule.metrics) or []
-        if self.regression and isinstance(self.regression.max_new_failures, dict):
-            names += self.regression.max_new_failures
         return list(dict.fromkeys(names))

@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias, get_args
@@ -10,10 +11,13 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from opengrade.analysis.gate.policy import Bounds, Part, Policy, PolicyError
+from opengrade.datasets.text import read_text
 
 PolicyLike: TypeAlias = Policy | Mapping[str, Any] | str | os.PathLike[str]
 _MAX_BYTES = 256 * 1024
 _MAX_VALUES = 100_000
+_ODD_SPACES = re.compile("[\u00a0\u2000-\u200a\u202f\u205f\u3000]")
+"""What a page or a chat leaves in pasted text. They look like spaces, and YAML reads letters."""
 
 
 def read_policy(source: PolicyLike) -> Policy:
@@ -52,8 +56,9 @@ def _read_yaml(path: Path) -> Any:
             data = file.read(_MAX_BYTES + 1)
         if len(data) > _MAX_BYTES:
             raise PolicyError(f"{path} is over {_MAX_BYTES // 1024} KB, so it is no policy.")
-        _check_nodes(yaml.compose(data, yaml.SafeLoader), path)
-        return yaml.safe_load(data)
+        text = _ODD_SPACES.sub(" ", read_text(path))
+        _check_nodes(yaml.compose(text, yaml.SafeLoader), path)
+        return yaml.safe_load(text)
     except OSError as error:
         raise PolicyError(f"Can't read the policy {path}: {error.strerror}.") from None
     except yaml.reader.ReaderError:

@@ -9,11 +9,24 @@ is held to half the level, in 1.25%.
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal
+
+import numpy as np
 
 from opengrade.analysis.changes import new_failures, pair_ids
-from opengrade.analysis.columns import SCORED
-from opengrade.analysis.gate.checks import Check, at_least, bounded, figure, status_of, unavailable
+from opengrade.analysis.columns import LACKING, SCORED
+from opengrade.analysis.gate.checks import (
+    NEVER_ENFORCED,
+    Check,
+    Waiver,
+    at_least,
+    bounded,
+    figure,
+    status_of,
+    unavailable,
+)
 from opengrade.analysis.gate.policy import Regression
+from opengrade.analysis.gate.power import TESTABLE_PAIRS, powerless_regression, with_threshold
 from opengrade.analysis.gate.subject import Scope, Subject
 from opengrade.analysis.pairing import Pairing
 from opengrade.analysis.verdicts import MIN_PAIRS, compare_metric
@@ -33,20 +46,30 @@ class _Change:
     pairing: Pairing
     row: MetricComparison
     max_delta: float | None
-    may_go_untested: bool
-    """Whether a limit can decide alone where there are too few items for a test."""
+    if_untestable: Waiver | Literal["limit"] = "limit"
+    """Where the test can't fail: a plain limit decides alone, or this sets the check aside."""
 
     @property
     def gain(self) -> float:
         """The change, with better as positive."""
         return (self.row.delta or 0.0) * (-1 if self.row.lower_is_better else 1)
 
+    @property
+    def could_be_clear(self) -> bool:
+        """Whether enough items moved, either way, for a test to reach its level."""
+        is_clear = self.row.p_value is not None and self.row.p_value < ALPHA
+        return is_clear or self.row.n_worse + self.row.n_better >= TESTABLE_PAIRS
+
     @cached_property
     def evidence(self) -> bytes:
         """Equal for metrics that moved alike on every item, as hit and recall do on one gold id."""
         moves = differences(*self.pairing.values(self.row.evaluator_name))
         gains = -moves if self.row.lower_is_better else moves
-        return self.pairing.ours.tobytes() + (gains + 0.0).tobytes()
+        return (
+            self.pairing.ours.tobytes()
+            + (np.sign(gains) + 0.0).tobytes()
+            + str(self.row.p_value).encode()
+        )
 
 
 def regressions(subject: Subject) -> list[Check]:
@@ -63,12 +86,14 @@ def regressions(subject: Subject) -> list[Check]:
         one if isinstance(one, Check) else _judge(one, corrected.get(one.name, one.row.p_value))
         for one in found
     ]
-    return checks or [unavailable("regression.metrics", "no metric was scored")]
+    if changes or all(check.allowed_by in NEVER_ENFORCED for check in checks):
+        checks += powerless_regression(subject, [one.row for one in changes])
+    return checks
 
 
 def _corrected(changes: list[_Change], weight: int) -> dict[str, float]:
-    """A metric that didn't move, or that repeats another, is no further chance of a false alarm."""
-    moved = [one for one in changes if one.row.n_worse or one.row.n_better]
+    """A metric that repeats another, or hardly moved, is no further chance of a false alarm."""
+    moved = [one for one in changes if one.could_be_clear]
     tests = {one.evidence: p for one in moved if (p := one.row.p_value) is not None}
     adjusted = dict(zip(tests, holm(list(tests.values())), strict=True))
     return {
@@ -78,30 +103,26 @@ def _corrected(changes: list[_Change], weight: int) -> dict[str, float]:
     }
 
 
-def compared_metrics(subject: Subject) -> list[str]:
-    rule = subject.policy.regression
-    return (rule and rule.metrics) or subject.compared
-
-
 def _overall(subject: Subject, pairing: Pairing) -> Iterator[Check | _Change]:
     if (rule := subject.policy.regression) is None:
         return
-    names, budgets = compared_metrics(subject), rule.max_new_failures
+    names, budgets = subject.compared, rule.max_new_failures
     if not isinstance(budgets, dict):
         budgets = {} if budgets is None else dict.fromkeys(names, budgets)
     for name in dict.fromkeys([*names, *budgets]):
         check, row = f"regression.{name}.mean_score", compare_metric(pairing, name)
-        if gap := _gap(pairing, row, check):
+        if gap := _gap(subject, pairing, row, check):
             yield gap
             continue
         if name in names:
             has_limit = rule.max_delta is not None or name in budgets
-            change = _Change(check, pairing, row, rule.max_delta, has_limit)
+            waiver: Waiver = None if rule.metrics else "untestable"
+            change = _Change(check, pairing, row, rule.max_delta, "limit" if has_limit else waiver)
             yield change
             yield from _without_errors(change, 1, rule.non_inferiority_margin)
-            yield from _certainty(row, rule)
+            yield from _certainty(pairing, row, rule)
         if name in budgets:
-            yield _new_failures(pairing, name, budgets[name])
+            yield with_threshold(subject, name, _new_failures(pairing, name, budgets[name]))
 
 
 def _without_errors(change: _Change, least: int, margin: float | None = None) -> Iterator[_Change]:
@@ -117,23 +138,28 @@ def _without_errors(change: _Change, least: int, margin: float | None = None) ->
     row = compare_metric(rest, change.row.evaluator_name)
     limits = [min(0.0, one) for one in (change.max_delta, margin and -margin) if one is not None]
     if row.n_paired >= least:
-        yield _Change(f"{change.name}.without_errors", rest, row, max(limits, default=None), True)
+        yield _Change(f"{change.name}.without_errors", rest, row, max(limits, default=None))
 
 
-def _gap(pairing: Pairing, row: MetricComparison, check: str) -> Check | None:
+def _gap(subject: Subject, pairing: Pairing, row: MetricComparison, check: str) -> Check | None:
     """Why the metric can't be compared, if it can't."""
-    name, sheets = row.evaluator_name, (pairing.candidate, pairing.baseline)
+    name = row.evaluator_name
     column = pairing.candidate.columns.get(name)
-    if column is None or column.mean is None:
-        remedy = "; to drop it, list the others in regression.metrics" * (column is None)
-        return unavailable(check, f"this experiment has no scores on it{remedy}")
+    if column is None:
+        remedy = "to drop it, list the others in regression.metrics"
+        return unavailable(check, f"this experiment has no scores on it; {remedy}")
+    if subject.is_new_default(name):
+        why = "it is a default metric that the baseline has no scores on"
+        return unavailable(check, why, allowed_by="new_default")
+    if column.mean is None:
+        return unavailable(check, "this experiment has no scores on it")
     if row.delta is None:
-        return unavailable(check, row.reason or "", allowed_by="missing_baseline")
-    fewer = min(Scope().n_gradable(sheet, name) for sheet in sheets)
-    # What neither side could score is for the coverage check to judge.
-    fewer = min(fewer, max(sheet.columns[name].states.count(SCORED) for sheet in sheets))
-    if 2 * row.n_paired < fewer:
-        why = f"only {row.n_paired:,} of {fewer:,} items were scored on both sides"
+        is_ours = name in pairing.baseline.columns and pairing.lacks_direction(name)
+        return unavailable(check, row.reason or "", None, None if is_ours else "missing_baseline")
+    ours, theirs = (states[~pairing.gold_changed(name)] for states in pairing.states(name))
+    n_scored = int(((ours == SCORED) & (theirs != LACKING)).sum())
+    if 2 * row.n_paired < n_scored:
+        why = f"only {row.n_paired:,} of {n_scored:,} items were scored on both sides"
         return unavailable(check, why, allowed_by="low_coverage")
     return None
 
@@ -144,9 +170,9 @@ def _by_group(subject: Subject, pairing: Pairing) -> Iterator[Check | _Change]:
     overall = subject.policy.regression
     max_delta = overall.max_delta if overall and rule.max_delta is None else rule.max_delta
     parts = [(scope, scope.part_of(pairing)) for scope in subject.groups]
-    for name in rule.metrics or compared_metrics(subject):
+    for name in rule.metrics or subject.compared:
         check = f"groups.regression.{name}.mean_score"
-        if gap := _gap(pairing, compare_metric(pairing, name), check):
+        if gap := _gap(subject, pairing, compare_metric(pairing, name), check):
             yield gap
             continue
         found = [_in_group(*part, name, max_delta, rule.min_items) for part in parts]
@@ -162,19 +188,22 @@ def _in_group(
     scope: Scope, pairing: Pairing, name: str, max_delta: float | None, min_items: int
 ) -> Check | _Change:
     check, row = f"{scope.prefix}regression.{name}.mean_score", compare_metric(pairing, name)
-    needed = max(min_items, MIN_PAIRS) if max_delta is None else min_items
+    # A group is tested at half the level, which takes one more item.
+    needed = max(min_items, TESTABLE_PAIRS + 1) if max_delta is None else min_items
     if row.n_paired < needed:
         why = f"{row.n_paired} of the {needed} items needed were scored on both sides"
         return unavailable(check, why, max_delta, "min_items")
-    return _Change(check, pairing, row, max_delta, may_go_untested=True)
+    return _Change(check, pairing, row, max_delta, "min_items" if max_delta is None else "limit")
 
 
 def _judge(change: _Change, p_value: float | None) -> Check:
     row, limit = change.row, change.max_delta
-    if p_value is None and not change.may_go_untested:
-        return unavailable(change.name, f"{_UNTESTED}; with fewer, set max_delta")
     is_past = limit is not None and not at_least(change.gain, limit)
     is_clear = p_value is not None and p_value < ALPHA and change.gain < 0
+    if change.if_untestable != "limit" and not is_clear and (why := _why_untestable(row)):
+        # Items that all got worse, past what the test could ever show, must not slip through.
+        is_lost = row.n_worse == row.n_paired >= TESTABLE_PAIRS and not change.pairing.is_part
+        return unavailable(change.name, why, None, None if is_lost else change.if_untestable)
     facts = [
         f"{figure(row.baseline or 0)} -> {figure(row.candidate or 0)} on {row.n_paired:,} items"
     ]
@@ -190,7 +219,17 @@ def _judge(change: _Change, p_value: float | None) -> Check:
     return Check(change.name, change.gain + 0.0, limit, status, "; ".join(facts))
 
 
-def _certainty(row: MetricComparison, rule: Regression) -> Iterator[Check]:
+def _why_untestable(row: MetricComparison) -> str | None:
+    if row.n_paired < TESTABLE_PAIRS:
+        return (
+            f"a test needs {TESTABLE_PAIRS} items scored on both sides; with fewer, set max_delta"
+        )
+    if row.n_worse == row.n_paired:
+        return f"all {row.n_paired:,} items got worse, which is too few to show among the tests"
+    return None
+
+
+def _certainty(pairing: Pairing, row: MetricComparison, rule: Regression) -> Iterator[Check]:
     """Passing these takes evidence, so more of them can only make the gate stricter."""
     prefix = f"regression.{row.evaluator_name}"
     if (margin := rule.non_inferiority_margin) is not None:

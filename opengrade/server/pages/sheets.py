@@ -17,7 +17,8 @@ from opengrade.analysis.pairing import Pairing, pair
 from opengrade.analysis.sheet import ScoreSheet, build_sheet
 from opengrade.models.errors import OpengradeError
 from opengrade.models.experiments import ExperimentResponse
-from opengrade.models.items import DatasetItemResponse, gold_fingerprint
+from opengrade.models.gold import gold_fingerprint
+from opengrade.models.items import DatasetItemResponse
 from opengrade.models.reports import ExperimentCompareResponse
 from opengrade.models.runs import Run
 from opengrade.store.protocol import Store

@@ -1,0 +1,51 @@
+"""Whether a rule could have failed. One that could not has measured nothing, and is no pass."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from opengrade.analysis.gate.checks import Check, Waiver, unavailable
+from opengrade.analysis.gate.subject import Subject
+from opengrade.analysis.sheet import ScoreSheet
+from opengrade.analysis.summary import floats
+from opengrade.models.reports import MetricComparison
+
+TESTABLE_PAIRS = 6
+"""Five items that all get worse give p = 0.0625, and six give 0.031."""
+
+
+def powerless_regression(subject: Subject, rows: Sequence[MetricComparison]) -> Iterator[Check]:
+    """Refuse a `regression` rule under which the answers could have been anything."""
+    rule = subject.policy.regression  # Without one, it is `groups.max_delta` that compares.
+    has_limit = rule is None or rule.max_delta is not None or rule.max_new_failures is not None
+    most = max((row.n_paired for row in rows if row.is_quality), default=0)
+    if has_limit and (most or any(subject.is_named(row.evaluator_name) for row in rows)):
+        return
+    if not most:
+        why = "no metric of quality was compared; add gold to the dataset, a judge or a metric"
+        yield unavailable("regression.metrics", why, allowed_by=_if_baseline_lacks_it(subject))
+    elif most < TESTABLE_PAIRS:
+        why = f"a test can't fail on under {TESTABLE_PAIRS} items, and it has {most}"
+        yield unavailable("regression.metrics", f"{why}; add items, or set max_delta")
+
+
+def _if_baseline_lacks_it(subject: Subject) -> Waiver:
+    has_quality = any(subject.sheet.spec(name).is_quality for name in subject.in_use)
+    return "missing_baseline" if has_quality else None
+
+
+def with_threshold(subject: Subject, name: str, check: Check) -> Check:
+    """Keep a pass on a pass/fail rule only if a poor score would have failed."""
+    if not check.passed or _has_verdicts(subject.sheet, name):
+        return check
+    why = "it is graded and has no threshold, so nearly any score passes; give it a threshold"
+    allowed_by: Waiver = None if subject.is_named(name) else "untestable"
+    return unavailable(check.metric, why, check.threshold, allowed_by)
+
+
+def _has_verdicts(sheet: ScoreSheet, name: str) -> bool:
+    """Whether the metric has a threshold, labels its own scores, or scores only 0 and 1."""
+    spec, column = sheet.spec(name), sheet.columns[name]
+    if spec.threshold is not None or spec.gives_labels or name in sheet.pass_or_fail:
+        return True
+    return bool(np.allclose(floats(column.values), 1 - floats(column.passes), equal_nan=True))
