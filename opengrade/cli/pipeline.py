@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +15,15 @@ from opengrade.cli.options import open_runtime
 from opengrade.cli.output import Output, say
 from opengrade.client import Client
 from opengrade.experiments.release import find_baseline
+from opengrade.models.secrets import scrub_text
 from opengrade.results.browse import load_scores
 from opengrade.results.experiment import ExperimentResult
 from opengrade.results.export import write_file
 from opengrade.results.lookup import find_experiment
 
 _APPS = ("task", "retriever", "script")
+_NOT_OF_THE_RUN = {"name", "version", "baseline", "require_baseline", "promote", "resume"}
+_FLAGS = {"columns": "column", "params": "param"}
 
 
 class Pipeline:
@@ -37,14 +41,16 @@ class Pipeline:
 
     def baseline(self, dataset_id: str | None = None) -> str | None:
         """The id of the baseline that the options name, else the policy."""
-        policy = self.policy
-        ref = self._options["baseline"] or policy.baseline_experiment_id or policy.evaluate.baseline
-        if ref is None:
+        if (ref := self._baseline_ref()) is None:
             return None
-        if found := find_baseline(self.runtime, ref, policy, dataset_id):
+        if found := find_baseline(self.runtime, ref, self.policy, dataset_id):
             return found.id
         say(f"There is no baseline {ref} yet, so nothing is compared with one.")
         return None
+
+    def _baseline_ref(self) -> str | None:
+        policy, given = self.policy, self._options["baseline"]
+        return given or policy.baseline_experiment_id or policy.evaluate.baseline
 
     def stored(self, ref: str | None) -> ExperimentResult:
         if not (ref := ref or self.policy.experiment_id):
@@ -58,7 +64,8 @@ class Pipeline:
     def conclude(self, result: ExperimentResult, promote: str | None = None) -> None:
         """The files come first, so that an exit code other than 0 never follows a promotion."""
         report, options = result.check(self.policy), self._options
-        report.shown = options["shown"]
+        report.shown, report.command = options["shown"], _command_to_repeat(options, self.policy)
+        report.baseline_file = self._baseline_ref()
         if options["report_md"]:
             write_file(options["report_md"], report.to_markdown().encode())
         if options["junit"]:
@@ -75,6 +82,20 @@ class Pipeline:
         if promote:
             say(f"Promoted to {promote}." if promoted else f"Not promoted to {promote}.")
         raise typer.Exit(PASSED if report.passed else GATE_FAILED)
+
+
+def _command_to_repeat(options: dict[str, Any], policy: Policy) -> str | None:
+    """The command that runs the app in the same way again, and passes with no baseline."""
+    if policy.evaluate.dataset is None and policy.evaluate.script is None:
+        return None
+    words = ["opengrade", "evaluate"]
+    for name in ("policy", *Evaluation.model_fields):
+        value, flag = options.get(name), "--" + _FLAGS.get(name, name).replace("_", "-")
+        if name in _NOT_OF_THE_RUN or value is None or value is False:
+            continue
+        for one in value if isinstance(value, list | tuple) else [value]:
+            words += [flag] if one is True else [flag, str(one)]
+    return scrub_text(shlex.join([*words, "--allow-missing-baseline"]))
 
 
 def _refuse_blanks(options: dict[str, Any]) -> None:

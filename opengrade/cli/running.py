@@ -16,7 +16,12 @@ from opengrade.experiments.caching import building, cache_folder
 from opengrade.experiments.evaluate import evaluate, evaluate_retrieval
 from opengrade.experiments.options import RunOptions, check_count
 from opengrade.experiments.planning import default_name
-from opengrade.experiments.release import check_before_running, metrics_of, stored_version
+from opengrade.experiments.release import (
+    check_against_baseline,
+    check_before_running,
+    metrics_of,
+    stored_version,
+)
 from opengrade.metrics.kinds import DEFAULT_K
 from opengrade.results.experiment import ExperimentResult
 from opengrade.results.lookup import find_experiment
@@ -36,6 +41,7 @@ def run_app(pipeline: Pipeline) -> ExperimentResult:
     arguments = _arguments(settings)
     arguments.update(dataset=test_set, metrics=metrics)
     arguments["baseline"] = pipeline.baseline(stored_version(runtime, test_set))
+    check_against_baseline(runtime, pipeline.policy, arguments["baseline"])
     if not settings.resume:
         arguments["name"] = settings.name or default_name(app.partition(":")[2])
     with building(cache_folder(runtime.settings, settings.cache)):

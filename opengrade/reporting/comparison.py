@@ -233,11 +233,13 @@ def _unpaired(comparison: ExperimentCompareResponse) -> Iterator[Line]:
     counts = {
         "new": comparison.n_only_candidate,
         "only in the baseline": comparison.n_only_baseline,
-        "on the metrics whose gold changed": comparison.n_gold_changed,
+        "whose gold changed": comparison.n_gold_changed,
     }
     if left_out := [f"{n:,} {why}" for why, n in counts.items() if n]:
         paired = count(comparison.n_paired, "paired item")
         yield Line(f"The datasets differ: {paired}. Not paired: {listed(left_out)}.", "warning")
+    if any(row.n_paired > comparison.n_paired for row in comparison.metrics):
+        yield Line("An item still pairs on each metric whose own gold is unchanged.")
 
 
 def _sensitivity(row: MetricComparison) -> Line:

@@ -80,6 +80,7 @@ class GateReport:
             "passed": self.passed,
             "checks": list(map(asdict, self.checks)),
             "waived": list(map(asdict, self.waived)),
+            "update_baseline": [line.text for line in self._update() if line.verbatim],
             **self._findings.to_dict(),
         }
 
@@ -108,18 +109,18 @@ class GateReport:
         failures = self.failures
         parts = [self._headline(), *_table(None, failures).parts]
         update, waivers = self._update(), {check.allowed_by for check in failures}
-        if update.parts:  # Allowing an outdated baseline would leave its metrics ungated.
+        if update:  # Allowing an outdated baseline would leave its metrics ungated.
             waivers.discard("missing_baseline")
         parts += [Line(advice) for waiver, advice in _HOW_TO_ALLOW.items() if waiver in waivers]
         critical = [c for c in failures if c.metric.startswith("critical.")]
         ids = list(dict.fromkeys(id_ for check in critical for id_ in check.item_ids))
         rows = self._item_rows(ids)
         items = Section("Critical items that did not pass", [Table(rows, "<<=")] if rows else [])
-        return [Section(None, parts), items, update]
+        return [Section(None, parts), items, Section("Update the baseline", update)]
 
-    def _update(self) -> Section:
+    def _update(self) -> list[Line]:
         if (baseline := self._subject.baseline) is None:
-            return Section(None, [])
+            return []
         return how_to_update(self._subject.sheet, baseline, self.command, self.baseline_file)
 
     def _item_rows(self, ids: Sequence[str]) -> list[list[Cell | str]]:

@@ -8,7 +8,7 @@ from opengrade.analysis.sheet import ScoreSheet
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.privacy import CONTENT_NOTE
 from opengrade.models.scores import MetricSpec
-from opengrade.reporting.blocks import Line, Section
+from opengrade.reporting.blocks import Line
 from opengrade.reporting.wording import listed
 
 _COMMIT = re.compile(r"[0-9a-f]{7,64}")
@@ -17,7 +17,7 @@ _SPECIAL_IN_QUOTES = re.compile(r'["$`\\!]')
 
 def how_to_update(
     candidate: ScoreSheet, baseline: ScoreSheet, command: str | None, path: str | None
-) -> Section:
+) -> list[Line]:
     """Give the commands that bring the baseline up to date, if it needs that.
 
     `command` is the one that ran the candidate, and `path` the baseline's file, where known.
@@ -30,16 +30,16 @@ def how_to_update(
         and baseline.spec(name).revision < candidate.spec(name).revision
     ]
     if not specs:
-        return Section(None, [])
+        return []
     experiment, names = baseline.experiment, listed([spec.name for spec in specs])
     if CONTENT_NOTE in experiment.notes or experiment.is_imported:
-        advice = "Remake it from its commit, with this version of Opengrade:"
+        advice = "Remake it from its commit, with this version of Opengrade, as 'remade':"
         commands = _remake(experiment, command, path)
     else:
         advice = "Re-score its stored answers, which runs no app:"
         commands = [_rescore(experiment, specs)]
     lines = [Line(f"The meaning of {names} has changed since the baseline was scored. {advice}")]
-    return Section("Update the baseline", lines + [Line(one, verbatim=True) for one in commands])
+    return lines + [Line(one, verbatim=True) for one in commands]
 
 
 def _rescore(experiment: ExperimentResponse, specs: list[MetricSpec]) -> str:
@@ -55,12 +55,12 @@ def _as_written(spec: MetricSpec) -> dict[str, Any]:
 
 
 def _remake(experiment: ExperimentResponse, command: str | None, path: str | None) -> list[str]:
-    commit = str((experiment.git or {}).get("commit"))
-    commands = [
-        f"git switch --detach {commit[:12] if _COMMIT.fullmatch(commit) else 'ITS_COMMIT'}",
-        f"{command or 'opengrade evaluate --task YOUR_APP --dataset YOUR_DATASET'} --name remade",
-        "git switch -",
-    ]
-    if experiment.is_imported:
-        return [*commands, f"opengrade export remade -o {shlex.quote(path or 'baseline.json')}"]
-    return [*commands, "opengrade evaluate ... --baseline remade"]
+    file, git = shlex.quote(path or "baseline.json"), experiment.git or {}
+    commit = str(git.get("commit"))[:12]
+    if experiment.is_imported and (git.get("dirty") or not _COMMIT.fullmatch(commit)):
+        commit = f'"$(git log -1 --format=%H -- {file})"'  # Its code was committed with the file.
+    elif not _COMMIT.fullmatch(commit):
+        commit = "ITS_COMMIT"
+    run = command or "opengrade evaluate --task YOUR_APP --dataset YOUR_DATASET"
+    commands = [f"git switch --detach {commit}", f"{run} --name remade", "git checkout -"]
+    return [*commands, f"opengrade export remade -o {file}"] if experiment.is_imported else commands

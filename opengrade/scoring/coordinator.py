@@ -14,13 +14,14 @@ from typing import TYPE_CHECKING
 from opengrade.analysis.diagnosis import diagnose
 from opengrade.metrics.grading import grade, grade_failure
 from opengrade.metrics.scorer import Case, Scorer
+from opengrade.metrics.texts import is_empty_answer
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.items import gold_grades
 from opengrade.models.runs import Run
 from opengrade.models.scores import ERROR, SKIPPED, MetricSpec, Score
 from opengrade.models.traces import Span
 from opengrade.scoring.background import BackgroundScoring
-from opengrade.scoring.cases import RunToScore, case_of, matchable_field
+from opengrade.scoring.cases import RunToScore, case_of, is_retrieval_only, matchable_field
 from opengrade.scoring.names import ScoreNames, Scores
 
 if TYPE_CHECKING:
@@ -101,6 +102,9 @@ class Coordinator:
 
     def score_now(self, subject: RunToScore) -> None:
         """Give a run the scores that take no time, and leave the slow scorers pending."""
+        run = subject.run
+        if subject.has_content and run.has_output and not is_retrieval_only(self._experiment):
+            run.is_empty = run.error is None and is_empty_answer(run.output)
         with self.lock:
             self._score_with(subject, self._instant, self.slow)
 

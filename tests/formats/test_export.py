@@ -136,7 +136,7 @@ def test_a_damaged_or_newer_file_is_refused_and_nothing_is_stored(og, elsewhere,
         "[" * 100_000: "damaged",
         f"<<<<<<< HEAD\n{text}": "damaged",
         text.replace("0.25", "0.75"): "edited or merged",
-        text.replace('"version": 1', '"version": 2'): "newer version.*Upgrade",
+        text.replace('"version": 2', '"version": 99'): "newer version.*Upgrade",
         '[{"input": "a dataset"}]': "not an exported experiment",
     }
     for content, message in damaged.items():

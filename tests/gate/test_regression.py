@@ -53,7 +53,7 @@ def test_a_margin_and_a_sensitivity_take_enough_items(og):
 
 def test_too_few_items_for_a_test_need_a_limit(og):
     result = change(og, [1] * 3, [1] * 3)
-    assert statuses(result.check(SIGNIFICANT))[MEAN] == "unavailable"
+    assert list(failed(result.check(SIGNIFICANT))) == ["regression.metrics"]
     assert result.check({"regression": {"max_delta": 0}})
     assert not result.check({"regression": {"max_delta": 0, "non_inferiority_margin": 1}})
     assert not change(og, [1] * 3, [1, 1, 0]).check({"regression": {"max_delta": -0.1}})
@@ -67,9 +67,6 @@ def test_rows_pair_by_identity_when_the_dataset_was_edited(og):
 
 BASELINES = {
     "none": lambda og: None,
-    "no shared row": lambda og: run(og, dict.fromkeys(range(50, 62), 1)),
-    "few shared rows": lambda og: run(og, dict.fromkeys(range(7, 19), 1)),
-    "other gold": lambda og: run(og, [1] * 12, rows=rows_for(range(12), expected_output=str)),
     "other settings": lambda og: run(og, [1] * 12, metric={"threshold": 0.5}),
     "other metric": lambda og: run(og, [None] * 12, metric={"name": "other"}),
     "unscored": lambda og: run(og, ["metric fails"] * 12),
@@ -114,10 +111,6 @@ def test_equal_systems_that_crash_now_and_then_pass_where_that_is_allowed(og):
 
     result = change(og, scores(0), scores(1), repeats=4)
     assert result.check({"regression": {"max_delta": 0}, "allow": "task_errors"})
-
-
-def test_equal_systems_that_decline_different_items_pass(og):
-    assert change(og, [None] * 6 + [1] * 14, [1] * 14 + [None] * 6).check(SIGNIFICANT)
 
 
 def test_neither_groups_nor_idle_or_twin_metrics_hide_a_loss(og):

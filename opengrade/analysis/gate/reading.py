@@ -1,6 +1,7 @@
 """From a dict or a YAML file to a policy, or to an error that says what to change."""
 
 import difflib
+import json
 import os
 import re
 from collections.abc import Collection, Mapping
@@ -11,13 +12,14 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from opengrade.analysis.gate.policy import Bounds, Part, Policy, PolicyError
-from opengrade.datasets.text import read_text
 
 PolicyLike: TypeAlias = Policy | Mapping[str, Any] | str | os.PathLike[str]
 _MAX_BYTES = 256 * 1024
 _MAX_VALUES = 100_000
-_ODD_SPACES = re.compile("[\u00a0\u2000-\u200a\u202f\u205f\u3000]")
-"""What a page or a chat leaves in pasted text. They look like spaces, and YAML reads letters."""
+_ODD_SPACE = "[\u00a0\u2000-\u200b\u202f\u205f\u3000]"
+_QUOTED_OR_ODD_SPACE = re.compile(
+    rf"""(?P<quoted>"[^"\n]*"|'[^'\n]*')|(?<!\w){_ODD_SPACE}|{_ODD_SPACE}(?!\w)"""
+)
 
 
 def read_policy(source: PolicyLike) -> Policy:
@@ -56,18 +58,23 @@ def _read_yaml(path: Path) -> Any:
             data = file.read(_MAX_BYTES + 1)
         if len(data) > _MAX_BYTES:
             raise PolicyError(f"{path} is over {_MAX_BYTES // 1024} KB, so it is no policy.")
-        text = _ODD_SPACES.sub(" ", read_text(path))
+        text = _with_plain_spaces(data.decode(json.detect_encoding(data)))
         _check_nodes(yaml.compose(text, yaml.SafeLoader), path)
         return yaml.safe_load(text)
     except OSError as error:
         raise PolicyError(f"Can't read the policy {path}: {error.strerror}.") from None
-    except yaml.reader.ReaderError:
+    except (UnicodeDecodeError, yaml.reader.ReaderError):
         raise PolicyError(f"{path} is not plain text in UTF-8. Save it as that.") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise PolicyError(f"{path}, line {line}, is not valid YAML: {error.problem}.") from None
     except RecursionError:
         raise PolicyError(f"{path} is nested too deeply to be a policy.") from None
+
+
+def _with_plain_spaces(text: str) -> str:
+    """Replace the odd spaces that pasted text holds, but not in quotes or between two words."""
+    return _QUOTED_OR_ODD_SPACE.sub(lambda match: match["quoted"] or " ", text)
 
 
 def _check_nodes(root: yaml.Node | None, path: Path) -> None:

@@ -15,6 +15,7 @@ import numpy as np
 
 from opengrade.analysis.changes import new_failures, pair_ids
 from opengrade.analysis.columns import LACKING, SCORED
+from opengrade.analysis.gate.certainty import certainty
 from opengrade.analysis.gate.checks import (
     NEVER_ENFORCED,
     Check,
@@ -25,17 +26,14 @@ from opengrade.analysis.gate.checks import (
     status_of,
     unavailable,
 )
-from opengrade.analysis.gate.policy import Regression
 from opengrade.analysis.gate.power import TESTABLE_PAIRS, powerless_regression, with_threshold
 from opengrade.analysis.gate.subject import Scope, Subject
 from opengrade.analysis.pairing import Pairing
-from opengrade.analysis.verdicts import MIN_PAIRS, compare_metric
+from opengrade.analysis.verdicts import compare_metric
 from opengrade.models.reports import MetricComparison
 from opengrade.stats.corrections import holm
 from opengrade.stats.intervals import ALPHA
 from opengrade.stats.paired import differences
-
-_UNTESTED = f"a test needs {MIN_PAIRS} items scored on both sides"
 
 
 @dataclass(frozen=True)
@@ -120,7 +118,7 @@ def _overall(subject: Subject, pairing: Pairing) -> Iterator[Check | _Change]:
             change = _Change(check, pairing, row, rule.max_delta, "limit" if has_limit else waiver)
             yield change
             yield from _without_errors(change, 1, rule.non_inferiority_margin)
-            yield from _certainty(pairing, row, rule)
+            yield from certainty(pairing, row, rule)
         if name in budgets:
             yield with_threshold(subject, name, _new_failures(pairing, name, budgets[name]))
 
@@ -227,24 +225,6 @@ def _why_untestable(row: MetricComparison) -> str | None:
     if row.n_worse == row.n_paired:
         return f"all {row.n_paired:,} items got worse, which is too few to show among the tests"
     return None
-
-
-def _certainty(pairing: Pairing, row: MetricComparison, rule: Regression) -> Iterator[Check]:
-    """Passing these takes evidence, so more of them can only make the gate stricter."""
-    prefix = f"regression.{row.evaluator_name}"
-    if (margin := rule.non_inferiority_margin) is not None:
-        name = f"{prefix}.non_inferiority"
-        if row.ci_low is None or row.ci_high is None:
-            yield unavailable(name, _UNTESTED, -margin)
-        else:
-            worst = -row.ci_high if row.lower_is_better else row.ci_low
-            yield bounded(name, "the worst likely change", worst, "min", 0.0 - margin)
-    if (most := rule.max_detectable_delta) is not None:
-        name, smallest = f"{prefix}.detectable_delta", row.min_detectable_delta
-        if smallest is None:
-            yield unavailable(name, _UNTESTED, most)
-        else:
-            yield bounded(name, "the smallest change that would show", smallest, "max", most)
 
 
 def _new_failures(pairing: Pairing, name: str, most: int) -> Check:
