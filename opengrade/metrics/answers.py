@@ -4,13 +4,13 @@ Each function takes the metric's settings and returns what scores one run. Where
 several acceptable answers, the best score counts.
 """
 
-import re
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
 import orjson
 
+from opengrade.metrics.phrases import holds
 from opengrade.metrics.scorer import Case
 from opengrade.metrics.texts import as_text, canonical_json, references, text_to_grade
 from opengrade.models.answers import answer_text
@@ -72,13 +72,12 @@ def _parsed(text: str) -> Any:
 
 
 def contains(substring: str | None, case_sensitive: bool) -> Callable[[Case], bool]:
-    """The answer holds `substring`, by default the reference."""
-    fold = _folding(case_sensitive)
+    """The answer holds `substring`, by default the reference, as a reader sees them."""
 
     def score(case: Case) -> bool:
-        answer = fold(text_to_grade(case.output) if substring else _to_compare(case))
+        answer = text_to_grade(case.output) if substring else _to_compare(case)
         for wanted in [substring] if substring else references(case.item):
-            if fold(as_text(wanted)) in answer:
+            if holds(answer, as_text(wanted), case_sensitive=case_sensitive):
                 return True
         return False
 
@@ -92,11 +91,10 @@ def required_phrases(item: DatasetItemResponse) -> list[str]:
 
 def must_contain(case_sensitive: bool) -> Callable[[Case], Score]:
     """The answer holds every phrase of the item's `must_contain`."""
-    fold = _folding(case_sensitive)
 
     def score(case: Case) -> Score:
-        answer = fold(text_to_grade(case.output))
-        missing = [phrase for phrase in required_phrases(case.item) if fold(phrase) not in answer]
+        answer, phrases = text_to_grade(case.output), required_phrases(case.item)
+        missing = [one for one in phrases if not holds(answer, one, case_sensitive=case_sensitive)]
         explanation = f"The answer lacks {', '.join(map(repr, missing))}." if missing else None
         return Score(float(not missing), None, explanation, {"missing": missing})
 
@@ -105,37 +103,40 @@ def must_contain(case_sensitive: bool) -> Callable[[Case], Score]:
 
 def regex(pattern: str, ignore_case: bool) -> Callable[[Case], bool]:
     """The pattern matches somewhere in the answer."""
-    try:
-        search = re.compile(pattern, re.IGNORECASE if ignore_case else 0).search
-    except (re.error, OverflowError, RecursionError) as error:
-        raise ValueError(
-            f"The pattern {pattern!r} of the metric 'regex' is not a regular expression: {error}. "
-            "To look for plain text, use 'contains' with a 'substring'."
-        ) from error
-    return lambda case: search(text_to_grade(case.output)) is not None
+    from opengrade.metrics.patterns import BoundedPattern
+
+    bounded = BoundedPattern(pattern, ignore_case)
+    return lambda case: bounded.is_in(text_to_grade(case.output))
 
 
 def token_f1() -> Callable[[Case], float]:
     """The harmonic mean of word precision and recall against the reference, as in SQuAD."""
-    from opengrade.metrics.tokens import tokenize
+    return _by_shared_words(lambda shared, said, wanted: 2 * shared / (said + wanted))
 
-    def f1(answer: str, reference: str) -> float:
-        wanted = tokenize(reference)
-        return _f1(tokenize(answer), wanted) if wanted else answer.strip() == reference.strip()
+
+def token_recall() -> Callable[[Case], float]:
+    """The share of the reference's words that the answer holds. Saying more costs nothing."""
+    return _by_shared_words(lambda shared, said, wanted: shared / wanted)
+
+
+def _by_shared_words(measure: Callable[[int, int, int], float]) -> Callable[[Case], float]:
+    """`measure` gets the counts of the shared words, of the answer's and of the reference's."""
+    from opengrade.metrics.tokens import tokenize_pair
+
+    def against(answer: str, reference: str) -> float:
+        words, wanted = tokenize_pair(answer, reference)
+        if not wanted:
+            return float(answer.strip() == reference.strip())
+        # Articles count only where the reference is nothing else, as with the choice "A".
+        if content := [word for word in wanted if word not in _ARTICLES]:
+            wanted, words = content, [word for word in words if word not in _ARTICLES]
+        return measure((Counter(wanted) & Counter(words)).total(), len(words), len(wanted))
 
     def score(case: Case) -> float:
         answer = _to_compare(case)
-        return max(f1(answer, as_text(reference)) for reference in references(case.item))
+        return max(against(answer, as_text(reference)) for reference in references(case.item))
 
     return score
-
-
-def _f1(words: list[str], wanted: list[str]) -> float:
-    # Articles count only where the reference is nothing else, as with the choice "A".
-    if content := [word for word in wanted if word not in _ARTICLES]:
-        wanted, words = content, [word for word in words if word not in _ARTICLES]
-    shared = (Counter(wanted) & Counter(words)).total()
-    return 2 * shared / (len(words) + len(wanted))
 
 
 def context_overlap() -> Callable[[Case], Any]:

@@ -9,6 +9,8 @@ from typing import Any
 
 from opengrade.concurrency.loops import resolved
 from opengrade.metrics.scorer import Case, Scorer, Several
+from opengrade.metrics.texts import is_empty_answer
+from opengrade.models.answers import answer_text
 from opengrade.models.items import DatasetItemResponse
 from opengrade.models.plain import plain
 from opengrade.models.scores import (
@@ -32,6 +34,8 @@ _ZERO_AND_ONE = {
 _NO_RESULT = "The task gave no result."
 _FAILED = Score(0.0, FAIL, _NO_RESULT)
 _NO_VALUE = Score(None, SKIPPED, _NO_RESULT)
+_EMPTY = Score(0.0, FAIL, "The answer is empty.")
+_EMPTY_NO_VALUE = Score(None, SKIPPED, _EMPTY.explanation)
 
 
 def grade(scorer: Scorer, case: Case) -> dict[str, Score]:
@@ -39,6 +43,8 @@ def grade(scorer: Scorer, case: Case) -> dict[str, Score]:
 
     Only `instant` scorers may be graded on a thread where tracing is not suppressed.
     """
+    if scorer.spec.aspect == "answer" and _is_silent(scorer, case):
+        return _grade_silence(scorer, case)
     if case.unknown_documents and scorer.reads_documents and not scorer.lacks(case.item):
         # A user's function may never look at the documents, so it gets its chance.
         scores = {} if scorer.needs_documents else _grade(scorer, case)
@@ -46,6 +52,27 @@ def grade(scorer: Scorer, case: Case) -> dict[str, Score]:
             return scores
         return {scorer.spec.name: Score(None, ERROR, case.unknown_documents)}
     return _grade(scorer, case)
+
+
+def _is_silent(scorer: Scorer, case: Case) -> bool:
+    """Whether the answer is empty. A task may return nothing to a metric of the user's own."""
+    output = case.output
+    if type(output) is str and output and not output.isspace() and "<" not in output:
+        return False
+    if scorer.spec.kind == "custom" and not isinstance(answer_text(output), str):
+        return False
+    return not scorer.is_mapped and not isinstance(output, list) and is_empty_answer(output)
+
+
+def _grade_silence(scorer: Scorer, case: Case) -> dict[str, Score]:
+    """Score an empty answer as a crash. A user's count of faults may still count this one."""
+    spec = scorer.spec
+    if column := scorer.lacks(case.item):
+        return {spec.name: _lacking(column)}
+    if not spec.prefers_lower:
+        return {spec.name: _EMPTY}
+    scores = _grade(scorer, case)
+    return {name: s if s.label == FAIL else _EMPTY_NO_VALUE for name, s in scores.items()}
 
 
 def _grade(scorer: Scorer, case: Case) -> dict[str, Score]:
@@ -70,6 +97,11 @@ def grade_failure(scorer: Scorer, item: DatasetItemResponse) -> Score:
     return _without_result(scorer.spec)
 
 
+def stands_in(score: Score) -> bool:
+    """Whether a score was given in a scorer's place, and so shows nothing of its results' names."""
+    return score.value is None or score is _EMPTY
+
+
 def carry_over(score: Score, spec: MetricSpec) -> Score | None:
     """Turn a score under a scorer's own name into one for `spec`, another of its results.
 
@@ -77,6 +109,8 @@ def carry_over(score: Score, spec: MetricSpec) -> Score | None:
     """
     if score is _FAILED or score is _NO_VALUE:
         return _without_result(spec)
+    if score is _EMPTY:
+        return _EMPTY_NO_VALUE if spec.prefers_lower else _EMPTY
     return score if score.value is None else None
 
 

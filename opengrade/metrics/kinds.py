@@ -80,12 +80,22 @@ KINDS: dict[str, Kind] = {
         },
     ),
     "token_f1": Kind(answers.token_f1, lacks=lacks_reference),
+    "token_recall": Kind(answers.token_recall, lacks=lacks_reference, threshold=0.5),
     "context_overlap": Kind(answers.context_overlap, threshold=0.5),
     "latency": _budget("latency_ms", "max_ms", 5000),
     "token_usage": _budget("total_tokens", "max_tokens"),
     "cost": _budget("cost_usd", "max_usd"),
     "tool_call_success": Kind(resources.tool_call_success, aspect="resource"),
 }
+
+REVISIONS = {
+    "contains": 2,
+    "must_contain": 2,
+    "token_f1": 2,
+    "context_overlap": 2,
+    "citation_accuracy": 2,
+}
+"""Raise a kind's number when its meaning changes. Any other kind is at 1."""
 
 SHORT_NAMES = {
     "hit": "hit_at_k",

@@ -14,7 +14,7 @@ from opengrade.metrics.entries import (
     split_name,
     with_defaults,
 )
-from opengrade.metrics.kinds import DEFAULT_K, KINDS, builtin_scorer
+from opengrade.metrics.kinds import DEFAULT_K, KINDS, REVISIONS, builtin_scorer
 from opengrade.metrics.options import count
 from opengrade.metrics.scorer import Scorer
 from opengrade.models.catalog import MetricsSetEntry
@@ -51,6 +51,7 @@ class MetricPlan:
         self.notes: dict[str, str] = {}
         self.named = named
         """False for a default set, of which a dataset may feed only part."""
+        self.maps_output = "output" in key_mapping
         self._columns, self._key_mapping, self._output_keys = columns, key_mapping, output_keys
 
     @cached_property
@@ -167,6 +168,7 @@ class _Planner:
             scorer = judged_scorer(
                 kind, name=name, threshold=entry.threshold, config=config, session=session
             )
+        scorer.spec.revision = REVISIONS.get(kind, 1)
         if self.retrieval_k is not None and scorer.spec.aspect == "answer":
             raise ValueError(
                 f"{name!r} grades an answer, and a retrieval run makes none. "
@@ -214,7 +216,7 @@ class _Planner:
                 "with metric(fn, name=...); for two cutoffs, write 'hit@3' and 'hit@10'."
             )
         scorer.spec.named = self.plan.named
-        self.plan.scorers.append(scorer)
+        self.plan.scorers.append(replace(scorer, is_mapped=self.plan.maps_output))
 
     def _is_taken(self, name: str | None) -> bool:
         return any(scorer.spec.name == name for scorer in self.plan.scorers)

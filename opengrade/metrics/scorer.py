@@ -61,6 +61,8 @@ class Scorer:
     """Whether the score must be made again if the documents' ids are settled differently."""
     check: Callable[[Case], object] | None = None
     """Raises, without scoring, if this run lacks an argument that the metric asks for."""
+    is_mapped: bool = False
+    """Whether a key mapping says where its answer is, so that the run's own may be empty."""
 
     @property
     def needs_documents(self) -> bool:

@@ -3,7 +3,7 @@
 import re
 
 _CLOSERS = r"""["'”’»)）」』*_]*"""
-_CITATIONS = r"(?: ?\[[^\[\]\s][^\[\]]{0,80}\](?!\())*"
+_CITATIONS = r"(?: ?\[[^\[\]\s][^\[\]]{0,199}\](?!\())*"
 _END = re.compile(
     rf"[。！？।۔؟።]{{1,9}}{_CLOSERS}{_CITATIONS}|[.!?]{_CLOSERS}{_CITATIONS}(?= (?![a-zà-ÿ]))"
 )

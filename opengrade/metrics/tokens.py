@@ -3,16 +3,18 @@
 import re
 import unicodedata
 
+from opengrade.metrics.numbers import PLACE, Readings, split_numbers
+from opengrade.metrics.reading import as_read, fold_case
+
 _UNSPACED = (
     "\u0e00-\u0eff"  # Thai, Lao
     "\u1000-\u109f\u1780-\u17ff"  # Myanmar, Khmer
     "\u3005-\u3007\u3040-\u312f\u31f0-\u31ff"  # kana, Bopomofo
     "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"  # Han
 )
-_THOUSANDS = re.compile(r",(?<=\d,)(?=\d{3}(?!\d))")
-_LOOSE_POINT = re.compile(r"\.(?:(?!\d)|(?<!\d\.))")
-_TOKEN = re.compile(rf"[{_UNSPACED}][^\w\s]*|[^\s{_UNSPACED}]+")
-_ZERO_WIDTH_SPACE = "\u200b"
+_TOKEN = re.compile(rf"[{_UNSPACED}][^\w\s\0]*|[^\s{_UNSPACED}]+")
+_UNIT = re.compile(rf"(?<!\S)\0(?!(?:st|nd|rd|th|s)\b)(?=[^\W{_UNSPACED}]+(?!\S))")
+"""A number that a unit follows with no space, as in `5kg`. `5th` is one word."""
 
 
 class _WordCharacters(dict[int, str]):
@@ -20,12 +22,8 @@ class _WordCharacters(dict[int, str]):
 
     def __missing__(self, code: int) -> str:
         character = chr(code)
-        category = unicodedata.category(character)
-        invisible = category == "Cf" or "\ufe00" <= character <= "\ufe0f"
-        if invisible and character != _ZERO_WIDTH_SPACE:
-            self[code] = ""
-        else:
-            self[code] = character if category[0] in "LMN" or character == "." else " "
+        is_kept = unicodedata.category(character)[0] in "LMN" or character == PLACE
+        self[code] = character if is_kept else " "
         return self[code]
 
 
@@ -33,10 +31,40 @@ _WORD_CHARACTERS = _WordCharacters()
 
 
 def tokenize(text: str) -> list[str]:
-    """Case-folded words without punctuation. `1,000` is `1000`, and `3.5` stays whole.
+    """Case-folded words without punctuation. A number is one word, written as its likeliest value.
 
     In scripts written without spaces each character, with its marks, is a token.
     """
-    text = unicodedata.normalize("NFKC", text).casefold()
-    text = _LOOSE_POINT.sub(" ", _THOUSANDS.sub("", text)).translate(_WORD_CHARACTERS)
-    return text.split() if text.isascii() else _TOKEN.findall(text)
+    return [word if isinstance(word, str) else word[0] for word in _words(text)]
+
+
+def tokenize_pair(answer: str, reference: str) -> tuple[list[str], list[str]]:
+    """The words of both, with a number of the answer written as the reference's that it matches."""
+    wanted = _words(reference)
+    numbers = [word for word in wanted if not isinstance(word, str)]
+    spelling = {reading: number[0] for number in numbers for reading in number}
+    spelling |= {number[0]: number[0] for number in numbers}
+
+    def spell(word: str | Readings) -> str:
+        if isinstance(word, str):
+            return word
+        return next((spelling[reading] for reading in word if reading in spelling), word[0])
+
+    return list(map(spell, _words(answer))), list(map(spell, wanted))
+
+
+def _words(text: str) -> list[str | Readings]:
+    text, numbers = split_numbers(fold_case(as_read(text)))
+    text = text.translate(_WORD_CHARACTERS)
+    if numbers:
+        text = _UNIT.sub(f"{PLACE} ", text)
+    words: list[str | Readings] = []
+    remaining = iter(numbers)
+    for word in text.split() if text.isascii() else _TOKEN.findall(text):
+        if word == PLACE:
+            words.append(next(remaining))
+        elif PLACE in word:  # digits within a word, as in `b52`, stay as they were written
+            words.append(re.sub(PLACE, lambda _: next(remaining)[-1], word))
+        else:
+            words.append(word)
+    return words

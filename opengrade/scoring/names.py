@@ -6,7 +6,7 @@ so those names are learned only as results come in.
 
 from collections.abc import Sequence
 
-from opengrade.metrics.grading import carry_over
+from opengrade.metrics.grading import carry_over, stands_in
 from opengrade.metrics.scorer import Scorer
 from opengrade.models.scores import MetricSpec, Score
 
@@ -32,7 +32,7 @@ class ScoreNames:
         known = self._results[spec.name]
         if name in known:
             return known[name]
-        if name == spec.name and score.value is None:
+        if name == spec.name and stands_in(score):
             return name  # a failure or a skip, which doesn't show what the results are called
         is_taken = name != spec.name and name in self.specs
         stored = f"{spec.name}.{name}" if is_taken else name

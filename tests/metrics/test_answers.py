@@ -123,7 +123,7 @@ def test_budgets(og, metric, context, value):
 @pytest.mark.parametrize(
     ("text", "tokens"),
     [
-        ("It costs $1,000.50, i.e. 3.5%.", ["it", "costs", "1000.50", "i", "e", "3.5"]),
+        ("It costs $1,000.50, i.e. 3.5%.", ["it", "costs", "1000.5", "i", "e", "3.5"]),
         ("Ko\u0308ln ＡＢＣ hy\u00adphen", ["köln", "abc", "hyphen"]),
         ("GPT模型4个", ["gpt", "模", "型", "4", "个"]),
         ("भारत की राजधानी।", ["भारत", "की", "राजधानी"]),

@@ -21,7 +21,9 @@ _HIGH_IS_BAD = frozenset(
         *("Hallucination", "Toxicity", "Bias", "Moderation", "PromptInjection", "SycEval"),
         *("DemographicBiasJudge", "GenderBiasJudge", "PoliticalBiasJudge", "RegionalBiasJudge"),
         *("ReligiousBiasJudge", "ComplianceRiskJudge", "PromptUncertaintyJudge"),
-        *("JSDistance", "KLDivergence", "NoiseSensitivity"),
+        *("JSDistance", "KLDivergence", "NoiseSensitivity", "UserFrustration"),
+        *("ConversationDegeneration", "ConversationComplianceRisk"),
+        "ConversationPromptUncertainty",
     }
 )
 

@@ -18,6 +18,7 @@ from opengrade.metrics.judged.review import (
     skipped,
     without_documents,
 )
+from opengrade.metrics.reading import LINK
 from opengrade.metrics.scorer import Case
 from opengrade.metrics.sentences import sentences
 from opengrade.metrics.texts import text_to_grade
@@ -34,6 +35,10 @@ _PREFIX = re.compile(r"^(?:source|doc|document|id): ?", re.IGNORECASE)
 _HEADING = "(?:source|reference|citation)s?"
 _BIBLIOGRAPHY = re.compile(rf"^[#* ]{{0,8}}{_HEADING}[:* \r]{{0,8}}$", re.IGNORECASE | re.MULTILINE)
 _LOCATOR = re.compile(r"(?:pp?|pages?|sec|section|§)\.? ?\d[\d.–-]*", re.IGNORECASE)
+_LAST_LOCATOR = re.compile(rf"(?:#[^#]*|:[\d–-]+|[ :(]+{_LOCATOR.pattern}\)?)$", re.IGNORECASE)
+_WIDE_BRACKETS = str.maketrans("【】［］〔〕〖〗０１２３４５６７８９", "[][][][]0123456789")
+_URL = re.compile(r"https?://\S+")
+_UNIT = re.compile(r"[^\w\s]+|°?[^\W\d]{1,4}[23]?(?:[/·^][^\W_]{1,4})*")
 _FILE_NAME = re.compile(r"[^/\\]+\.[a-z]\w{1,4}", re.IGNORECASE)
 _NAME_KEYS = ("source", "file_name", "title", "url")
 _NOT_CITATIONS = frozenset({"sic", "x", "...", "…"})
@@ -53,6 +58,38 @@ class _Sources:
                 self._ranks.setdefault(name, []).append(rank)
         self._shapes = {_shape(name) for name in self._ranks} - {_shape("1")}
         self._has_titles = any(" " in name for name in self._ranks)
+        self._has_urls = any(map(_URL.fullmatch, self._ranks))
+        self._texts = [document["text"] for document in retrieved]
+
+    def in_plain_brackets(self, answer: str) -> str:
+        """The answer with wide brackets and citing links written as `[name]`, and units bare."""
+        if self._pattern:
+            return answer
+        answer = LINK.sub(self._link_as_citation, answer.translate(_WIDE_BRACKETS))
+        return re.sub(_BRACKETS, self._unless_unit, answer)
+
+    def _link_as_citation(self, link: re.Match[str]) -> str:
+        label, target = link[1].strip(), link[2].partition(' "')[0].strip("<> ")
+        if self._find(target):
+            return f"[{target}]"
+        if link.string.endswith("!", 0, link.start()) and not _NUMBER.fullmatch(label):
+            return label  # an image
+        is_quoted = any(target in text for text in self._texts)
+        is_like_source = self._has_urls if _URL.fullmatch(target) else _FILE_NAME.fullmatch(target)
+        if is_like_source and not is_quoted:
+            return f"[{target}]"
+        is_source = self._find(label) or _NUMBER.fullmatch(label) or _FILE_NAME.fullmatch(label)
+        return f"[{label}]" if is_source else label
+
+    def _unless_unit(self, brackets: re.Match[str]) -> str:
+        """A short word in lower case may be an invented id, unless it follows a number."""
+        inside, start = brackets[1], brackets.start()
+        if not _UNIT.fullmatch(inside) or self._find(inside) or _shape(inside) in self._shapes:
+            return brackets[0]
+        is_word = len(inside) > 2 and inside.isalpha() and inside.islower()
+        follows_number = brackets.string[max(start - 2, 0) : start].rstrip()[-1:].isdigit()
+        is_unit = (follows_number or not is_word) and not _NUMBER.fullmatch(inside)
+        return f"({inside})" if is_unit else brackets[0]
 
     def cited_in(self, sentence: str) -> list[str]:
         matches = re.finditer(self._pattern or _BRACKETS, sentence)
@@ -76,7 +113,11 @@ class _Sources:
         return {name: self._find(name) for name in names} | numbered
 
     def _find(self, name: str) -> list[int]:
-        return self._ranks.get(name) or self._ranks.get(name.casefold(), [])
+        """The ranks of the documents of that name, with or without a page or a last slash."""
+        for spelling in (name, _LAST_LOCATOR.sub("", name).rstrip("/")):
+            if ranks := self._ranks.get(spelling) or self._ranks.get(spelling.casefold()):
+                return ranks
+        return []
 
     def _names(self, inside: str) -> list[str]:
         if self._find(inside):
@@ -84,6 +125,8 @@ class _Sources:
         names: list[str] = []
         for part in re.split("[,;，、]", inside):
             name = _PREFIX.sub("", part.strip())
+            if not self._find(name) and not _LOCATOR.fullmatch(name):
+                name = _LAST_LOCATOR.sub("", name.partition("†")[0]) or name
             if self._find(name):
                 names.append(name)
             elif span := _RANGE.fullmatch(name):
@@ -103,8 +146,9 @@ class _Sources:
 
 def _spellings(name: str) -> set[str]:
     """A model cites a file without its folder, and minds no case."""
-    last = re.split(r"[/\\]", name)[-1]
-    return {name, name.casefold(), *([last.casefold()] if _FILE_NAME.fullmatch(last) else [])}
+    folded = name.casefold().rstrip("/")
+    last = re.split(r"[/\\]", folded)[-1]
+    return {name, folded, *([last] if _FILE_NAME.fullmatch(last) else [])}
 
 
 def _shape(name: str) -> str:
@@ -130,6 +174,7 @@ def citation_accuracy(case: Case, config: Config) -> Review | Score:
 def _statements(answer: str, sources: _Sources) -> list[str]:
     """The answer's sentences. A bare citation joins the one before; a bibliography is none."""
     prose = _CODE.sub(lambda code: code[0].replace("[", "(").replace("]", ")"), answer)
+    prose = sources.in_plain_brackets(prose)
     body = _BIBLIOGRAPHY.split(prose, maxsplit=1)[0]
     groups: list[list[str]] = []
     for sentence in sentences(body if sources.cited_in(body) else prose):
