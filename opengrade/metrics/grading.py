@@ -4,6 +4,7 @@ import math
 import reprlib
 from asyncio import CancelledError
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -45,6 +46,11 @@ def grade(scorer: Scorer, case: Case) -> dict[str, Score]:
     """
     if scorer.spec.aspect == "answer" and _is_silent(scorer, case):
         return _grade_silence(scorer, case)
+    return _grade_if_known(scorer, case)
+
+
+def _grade_if_known(scorer: Scorer, case: Case) -> dict[str, Score]:
+    """A metric that needs documents is an ERROR where they are unknown."""
     if case.unknown_documents and scorer.reads_documents and not scorer.lacks(case.item):
         # A user's function may never look at the documents, so it gets its chance.
         scores = {} if scorer.needs_documents else _grade(scorer, case)
@@ -65,13 +71,19 @@ def _is_silent(scorer: Scorer, case: Case) -> bool:
 
 
 def _grade_silence(scorer: Scorer, case: Case) -> dict[str, Score]:
-    """Score an empty answer as a crash. A user's count of faults may still count this one."""
+    """Score an empty answer as a crash, on every metric that reads it."""
     spec = scorer.spec
     if column := scorer.lacks(case.item):
         return {spec.name: _lacking(column)}
+    if spec.kind != "custom":
+        return {spec.name: _EMPTY}
+    read: set[str] = set()
+    scores = _grade_if_known(scorer, replace(case, fields_read=read))
+    if read and "output" not in read:
+        return scores
     if not spec.prefers_lower:
         return {spec.name: _EMPTY}
-    scores = _grade(scorer, case)
+    # A user's count of faults may be there to count this one.
     return {name: s if s.label == FAIL else _EMPTY_NO_VALUE for name, s in scores.items()}
 
 

@@ -6,20 +6,13 @@ from dataclasses import replace
 from typing import Any
 
 from opengrade.metrics.custom import LocalMetric
-from opengrade.metrics.entries import DEFAULT_JUDGED
-from opengrade.metrics.kinds import KINDS
 from opengrade.metrics.scorer import Case, Scorer
 from opengrade.metrics.source import fingerprint
-from opengrade.models.errors import OpengradeAPIError
 from opengrade.models.items import DatasetItemResponse, private_copy
 from opengrade.models.plain import plain
 from opengrade.models.scores import SKIPPED, MetricSpec, Sample, Score
 from opengrade.models.secrets import scrub
 from opengrade.models.signatures import read_signature
-
-
-class NameTakenError(OpengradeAPIError, ValueError):
-    """A metric has a built-in's name. Callers may catch it as a 409 or as a ValueError."""
 
 
 def apply_settings(scorer: Scorer, local: LocalMetric) -> Scorer:
@@ -45,12 +38,6 @@ def function_scorer(local: LocalMetric, fallback_name: str) -> Scorer:
             "LlamaIndex."
         )
     name = local.name or _object_name(function) or fallback_name
-    if name in KINDS or name in DEFAULT_JUDGED:
-        raise NameTakenError(
-            409,
-            f"{name!r} is the name of a built-in metric. Rename the function, or write "
-            f"metric(fn, name='my_{name}').",
-        )
     takes_sample = _arity(function, name) == 1
 
     def score(case: Case) -> Any:
@@ -91,7 +78,8 @@ def _own_item(item: DatasetItemResponse) -> DatasetItemResponse:
 def _sample(item: DatasetItemResponse, case: Case) -> Sample:
     """Make one call's `Sample`, with its own copies of the documents and the context."""
     documents = case.documents
-    return Sample(
+    kind = Sample if case.fields_read is None else _watched_sample(case.fields_read)
+    return kind(
         item.input,
         case.returned,
         item.expected_output,
@@ -101,6 +89,18 @@ def _sample(item: DatasetItemResponse, case: Case) -> Sample:
         case.trace_id,
         item.id,
     )
+
+
+def _watched_sample(fields_read: set[str]) -> type[Sample]:
+    """A kind of `Sample` that notes what is read of it."""
+    fields_read.add("__init__")  # so that reading nothing differs from getting no Sample
+
+    class WatchedSample(Sample):
+        def __getattribute__(self, name: str) -> Any:
+            fields_read.add(name)
+            return super().__getattribute__(name)
+
+    return WatchedSample
 
 
 def _with_requirements(scorer: Scorer, local: LocalMetric) -> Scorer:

@@ -18,8 +18,9 @@ from opengrade.metrics.kinds import DEFAULT_K, KINDS, REVISIONS, builtin_scorer
 from opengrade.metrics.options import count
 from opengrade.metrics.scorer import Scorer
 from opengrade.models.catalog import MetricsSetEntry
-from opengrade.models.errors import DatasetColumnError
+from opengrade.models.errors import DatasetColumnError, OpengradeAPIError
 from opengrade.models.items import DatasetItemResponse, gold_quotes
+from opengrade.models.scores import MetricSpec
 
 if TYPE_CHECKING:
     from opengrade.judge import JudgeSession
@@ -32,6 +33,18 @@ Metric: TypeAlias = str | Mapping[str, Any] | MetricsSetEntry | Callable[..., An
 """A built-in's name or dict, a function, an `LlmJudge`, or another library's metric object."""
 
 _SWITCH_ON = "Pass Opengrade(judge=Judge('model name')) or set OPENGRADE_JUDGE_MODEL."
+
+
+class NameTakenError(OpengradeAPIError, ValueError):
+    """A user's metric is named like a built-in of the same run. It is a 409 and a ValueError."""
+
+    @classmethod
+    def of(cls, name: str) -> "NameTakenError":
+        return cls(
+            409,
+            f"Two metrics are named {name!r}: yours, and a built-in one in the same run. "
+            f"Rename the function, or write metric(fn, name='my_{name}').",
+        )
 
 
 class MetricPlan:
@@ -51,6 +64,8 @@ class MetricPlan:
         self.notes: dict[str, str] = {}
         self.named = named
         """False for a default set, of which a dataset may feed only part."""
+        self.is_default = False
+        """Whether the user chose neither metrics nor a set, so that more may be added."""
         self.maps_output = "output" in key_mapping
         self._columns, self._key_mapping, self._output_keys = columns, key_mapping, output_keys
 
@@ -85,6 +100,7 @@ def plan_metrics(
     columns: Mapping[str, str] | None = None,
     key_mapping: "KeyMapping | None" = None,
     output_keys: Collection[str] = (),
+    stored: Sequence[MetricSpec] = (),
 ) -> MetricPlan:
     """Check a list of metrics and make its scorers.
 
@@ -97,12 +113,14 @@ def plan_metrics(
         columns: Our column names to the dataset's own, which Opik-style metrics may use too.
         key_mapping: Opik's `scoring_key_mapping`.
         output_keys: The keys of the stored outputs, when re-scoring.
+        stored: The experiment's metrics, when re-scoring. They give a bare kind its cutoff.
     """
     if retrieval_k is not None and not count(None).accepts(retrieval_k):
         raise ValueError(f"k must be a whole number, 1 or more; got {retrieval_k!r}.")
     defaults = DEFAULT_ENTRIES if default_entries is None else default_entries
     plan = MetricPlan(metrics is not None, columns or {}, key_mapping or {}, output_keys)
     planner = _Planner(plan, defaults, judge, retrieval_k)
+    planner.cutoffs = _cutoffs_of(stored)
     if metrics is None:
         planner.add_defaults(items)
     elif isinstance(metrics, str | Mapping) or not hasattr(metrics, "__iter__"):
@@ -111,6 +129,12 @@ def plan_metrics(
         for index, written in enumerate(metrics):
             planner.add(written, index)
     return plan
+
+
+def _cutoffs_of(specs: Sequence[MetricSpec]) -> dict[str, int]:
+    """The cutoffs of the built-in metrics whose names don't hold them."""
+    bare = (spec for spec in specs if spec.name == spec.kind and spec.kind in KINDS)
+    return {spec.name: spec.config["k"] for spec in bare if "k" in spec.config}
 
 
 class _Planner:
@@ -122,6 +146,7 @@ class _Planner:
         retrieval_k: int | None,
     ) -> None:
         self.plan, self.defaults, self.judge, self.retrieval_k = plan, defaults, judge, retrieval_k
+        self.cutoffs: dict[str, int] = {}
 
     def add_defaults(self, items: Sequence[DatasetItemResponse]) -> None:
         entries = [entry for entry in self.defaults if entry.enabled]
@@ -154,7 +179,8 @@ class _Planner:
             self._add_builtin(MetricsSetEntry(kind="evidence_share", config={"k": k}))
 
     def _add_builtin(self, written: MetricsSetEntry) -> None:
-        entry = with_defaults(written, self.defaults, self.retrieval_k)
+        k = self.cutoffs.get(written.kind) or self.retrieval_k
+        entry = with_defaults(written, self.defaults, k or next(iter(self.cutoffs.values()), None))
         name, (kind, _), config = entry.kind, split_name(entry.kind), entry.config or {}
         if kind in KINDS:
             scorer = builtin_scorer(kind, name=name, threshold=entry.threshold, config=config)
@@ -211,6 +237,9 @@ class _Planner:
     def _append(self, scorer: Scorer) -> None:
         name = scorer.spec.name
         if self._is_taken(name):
+            other = next(one for one in self.plan.scorers if one.spec.name == name)
+            if [other.spec.kind, scorer.spec.kind].count("custom") == 1:
+                raise NameTakenError.of(name)
             raise ValueError(
                 f"Two metrics are named {name!r}, so one would overwrite the other. Name your own "
                 "with metric(fn, name=...); for two cutoffs, write 'hit@3' and 'hit@10'."

@@ -44,6 +44,8 @@ class Case:
     """Why the documents can't be told. A metric that needs them is an ERROR with this."""
     contested_ids: Contested | None = None
     """The experiment's, for matching gold ids that are paths."""
+    fields_read: set[str] | None = None
+    """If set, gets the names of the fields of its `Sample` that a user's function reads."""
 
 
 @dataclass(frozen=True, slots=True)

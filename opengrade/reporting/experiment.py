@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from opengrade.analysis.direction import how_to_declare, is_direction_unclear
 from opengrade.analysis.sheet import ScoreSheet
 from opengrade.models.items import DatasetItemResponse
 from opengrade.models.reports import (
@@ -56,9 +57,10 @@ def finding_sections(findings: Findings) -> Report:
     got_worse = comparison is not None and comparison.worse
     return [
         Section(None, list(_heading(findings))),
-        Section(None, _metrics(summary, comparison)),
+        Section(None, _metrics(sheet, summary, comparison)),
         Section(None, list(remark_lines(findings))),
         failures.diagnosis(summary),
+        failures.unknown_stage(sheet),
         failures.errors(summary),
         *([versus.what_changed(comparison)] if comparison else []),
         groups_section(summary, comparison),
@@ -93,12 +95,15 @@ def _heading(findings: Findings) -> Iterator[Line]:
 
 
 def _metrics(
-    summary: ExperimentSummaryResponse, comparison: ExperimentCompareResponse | None
+    sheet: ScoreSheet,
+    summary: ExperimentSummaryResponse,
+    comparison: ExperimentCompareResponse | None,
 ) -> list[Line | Table]:
     shown = [row for row in summary.evaluators if not never_applied(row)]
     if not shown:
         return [Line("Nothing was scored.", "warning" if summary.evaluators else None)]
-    header, means = ["metric", "mean", "95% interval", "scored"], list(map(_mean_cells, shown))
+    header = ["metric", "mean", "95% interval", "scored"]
+    means = [_mean_cells(row, sheet) for row in shown]
     if comparison is None:
         passed = [wording.percent(row.pass_rate) for row in shown]
         rows = [[*cells, share] for cells, share in zip(means, passed, strict=True)]
@@ -113,9 +118,9 @@ def _metrics(
     return [Table(means, "~>>>", header), Line(""), second]
 
 
-def _mean_cells(row: EvaluatorSummary) -> list[Cell | str]:
+def _mean_cells(row: EvaluatorSummary, sheet: ScoreSheet) -> list[Cell | str]:
     return [
-        row.evaluator_name,
+        wording.metric_label(sheet.spec(row.evaluator_name)),
         Cell(number(row.mean_score), "strong"),
         wording.interval(row.ci_low, row.ci_high),
         Cell(f"{row.n_scored:,} of {row.n_items:,}", "warning" if row.n_error else None),
@@ -145,7 +150,9 @@ def _remarks_on(row: EvaluatorSummary, sheet: ScoreSheet) -> Iterator[str]:
         why = f", since no item has {lacks}" if row.n_lacking == row.n_items else " on every item"
         yield f"skipped{why}"
         return
-    if row.lower_is_better:
+    if is_direction_unclear(sheet, row.evaluator_name):
+        yield how_to_declare(row.evaluator_name).removesuffix(".")
+    elif row.lower_is_better:
         yield "lower is better"
     if row.n_error:
         yield f"the metric failed on {count(row.n_error, 'item')}"

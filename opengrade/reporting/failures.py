@@ -35,6 +35,20 @@ def diagnosis(summary: ExperimentSummaryResponse) -> Section:
     return Section(title, parts) if parts else Section(None, [Line(title, "strong")])
 
 
+def unknown_stage(sheet: ScoreSheet) -> Section:
+    """How many answers failed where nothing shows whether retrieval worked, and what would."""
+    answers = [c for name, c in sheet.columns.items() if sheet.spec(name).aspect == "answer"]
+    unknown = [at for at in range(len(sheet.ids)) if sheet.diagnosis_at(at) is None]
+    failed = sum(any(column.passes[at] < 1 for column in answers) for at in unknown)
+    if not failed:
+        return Section(None, [])
+    advice = (
+        "Gold documents, in expected_doc_ids or expected_passages, would tell whether retrieval "
+        "or the answer failed."
+    )
+    return Section(f"{count(failed, 'failure')} at an unknown stage", [Line(advice, "faint")])
+
+
 def errors(summary: ExperimentSummaryResponse) -> Section:
     rows = [_cause_row(message, {"task": n}) for n, message in _shown_causes(summary.errors)]
     rows += [_cause_row(message, counts) for message, counts in _metric_causes(summary).items()]

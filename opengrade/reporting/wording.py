@@ -8,6 +8,7 @@ from opengrade.models.chat import question_of
 from opengrade.models.items import DatasetItemResponse
 from opengrade.models.plain import dumps
 from opengrade.models.reports import MetricComparison
+from opengrade.models.scores import MetricSpec
 from opengrade.reporting.blocks import Cell
 from opengrade.reporting.text import clean, fit
 
@@ -84,6 +85,12 @@ def item_cells(
         return [Cell(item_id, "faint", url), ""]
     short = item_id[:8] if _UUID.fullmatch(item_id) else brief(item_id, 20)
     return [Cell(short, "faint", url), brief(question_of(item.input) or item.input, 100)]
+
+
+def metric_label(spec: MetricSpec) -> str:
+    """A metric's name, with its cutoff where the name doesn't hold it."""
+    k = None if spec.kind == "custom" or "@" in spec.name else spec.config.get("k")
+    return f"{spec.name} (k={k})" if k else spec.name
 
 
 def stage(diagnosis: str, dropped_by: str | None = None) -> str:

@@ -161,6 +161,18 @@ class Coordinator:
                 self.add_scores(subject, self.names.spread(subject.run.scores))
         return self.names.final_specs()
 
+    def add_scorer(self, scorer: Scorer, runs: Iterable[RunToScore]) -> None:
+        """Score every run with one more built-in metric. Nothing may be in the background."""
+        with self.lock:
+            self.scorers.append(scorer)
+            self._instant.append(scorer)
+            self.names.add(scorer.spec)
+            for subject in runs:
+                if subject.run.error is not None:
+                    self.add_scores(subject, self._scores_of_failure(subject, [scorer]))
+                elif subject.has_content or scorer.spec.name not in subject.run.scores:
+                    self.add_scores(subject, grade(scorer, self.case_of(subject)))
+
     def case_of(self, subject: RunToScore) -> Case:
         """Make what scorers see of a run that succeeded."""
         spans = partial(self._load_spans, subject.run)
@@ -182,7 +194,7 @@ class Coordinator:
         self, subject: RunToScore, instant: Sequence[Scorer], slow: Sequence[Scorer]
     ) -> None:
         if subject.run.error is not None:
-            self.add_scores(subject, self._scores_of_failure(subject))
+            self.add_scores(subject, self._scores_of_failure(subject, self.scorers))
             return
         case, scores = subject.case or self.case_of(subject), {}
         for scorer in instant:
@@ -191,14 +203,14 @@ class Coordinator:
         if scores or not slow:
             self.add_scores(subject, scores)
 
-    def _scores_of_failure(self, subject: RunToScore) -> Scores:
-        """Return every metric's score for a run that raised, timed out or never ran."""
+    def _scores_of_failure(self, subject: RunToScore, scorers: Sequence[Scorer]) -> Scores:
+        """Return these metrics' scores for a run that raised, timed out or never ran."""
         unseen = self._experiment.retrieval_seen is False
         return {
             scorer.spec.name: _NO_RETRIEVAL
             if unseen and scorer.spec.aspect == "retrieval"
             else grade_failure(scorer, subject.item)
-            for scorer in self.scorers
+            for scorer in scorers
         }
 
     def _save_if_due(self, save: Callable[[list[RunToScore]], None]) -> None:

@@ -10,6 +10,7 @@ from opengrade.models.errors import OpengradeAPIError
 from opengrade.models.items import DatasetItemResponse
 from opengrade.models.plain import digest
 from opengrade.runtime.instance import Runtime
+from opengrade.scoring.defaults import add_token_recall
 
 if TYPE_CHECKING:
     from opengrade.judge import JudgeSession
@@ -79,6 +80,9 @@ def make_plan(
     options |= {"default_entries": chosen.entries, "judge": judge, "items": items}
     plan = plan_metrics(metrics, **options)
     plan.check(items)
+    plan.is_default = metrics is None and set_id is None
+    if judge is None and options.get("retrieval_k") is None:
+        add_token_recall(plan, items)
     if set_id is None or metrics is None:
         return plan
     if any(isinstance(metric, str | Mapping | MetricsSetEntry) for metric in metrics):

@@ -27,6 +27,11 @@ class ScoreNames:
         """Whether some scorer has given a result under a name other than its own."""
         return len(self.specs) > len(self._results)
 
+    def add(self, spec: MetricSpec) -> None:
+        """Make room for the results of one more scorer."""
+        self.specs[spec.name] = spec
+        self._results[spec.name] = {}
+
     def claim(self, spec: MetricSpec, name: str, score: Score) -> str:
         """Return the name to store a result under: its own, unless another metric has that."""
         known = self._results[spec.name]

@@ -16,7 +16,7 @@ from opengrade.metrics.foreign.opik import read_results
 from opengrade.metrics.kinds import KINDS
 from opengrade.metrics.opik_style import ScoreResult
 from opengrade.metrics.options import is_number
-from opengrade.metrics.plan import Metric, MetricPlan, plan_metrics
+from opengrade.metrics.plan import Metric, MetricPlan, NameTakenError, plan_metrics
 from opengrade.metrics.retrieval import N_QUOTES
 from opengrade.metrics.scorer import Scorer
 from opengrade.models.experiments import ExperimentResponse
@@ -155,11 +155,16 @@ def _plan(
         columns=runtime.store.get_dataset(records.experiment.dataset_id).columns,
         key_mapping=key_mapping,
         output_keys=set[str]().union(*outputs),
+        stored=records.experiment.metrics,
     )
 
 
 def _check_stored(plan: MetricPlan, records: Records) -> None:
     name = records.experiment.name
+    built_in = {spec.name for spec in records.experiment.metrics if spec.kind != "custom"}
+    for spec in (scorer.spec for scorer in plan.scorers):
+        if spec.kind == "custom" and spec.name in built_in:
+            raise NameTakenError.of(spec.name)
     if all(run.error is not None for run in records.runs):
         raise ValueError(
             f"The experiment {name!r} has no output to score, since none of its runs succeeded. "

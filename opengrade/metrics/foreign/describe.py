@@ -1,5 +1,6 @@
 """The stored description of another library's metric object."""
 
+import re
 from collections.abc import Mapping
 from enum import Enum
 from re import Pattern
@@ -26,6 +27,11 @@ _HIGH_IS_BAD = frozenset(
         "ConversationPromptUncertainty",
     }
 )
+HARMS = ("harmfulness", "maliciousness", "toxicity", "bias", "hallucination")
+"""Names of Ragas's critics that answer yes to a harm."""
+_RISK_SCALE = re.compile(r"to 10 \([\w ]*(?:bias|uncertainty|risk)")
+"""How the criteria of Opik's presets describe a scale whose top is a fault."""
+_WRAPPED = ("_judge", "_judges", "ragas_metric")
 
 
 def class_names(metric: object) -> set[str]:
@@ -33,7 +39,19 @@ def class_names(metric: object) -> set[str]:
 
 
 def high_is_bad(metric: object) -> bool:
-    return any(name.removesuffix("Metric") in _HIGH_IS_BAD for name in class_names(metric))
+    """Whether a library's metric, or all that it wraps, scores a fault."""
+    if any(name.removesuffix("Metric") in _HIGH_IS_BAD for name in class_names(metric)):
+        return True
+    if not from_a_library(type(metric)):
+        return False
+    attributes = getattr(metric, "__dict__", {})
+    if "GEvalPreset" in class_names(metric):
+        return bool(_RISK_SCALE.search(attributes.get("evaluation_criteria", "")))
+    if attributes.get("name") in HARMS and type(metric).__module__.startswith("ragas"):
+        return True
+    inner = next((attributes[key] for key in _WRAPPED if attributes.get(key)), [])
+    inner = inner if isinstance(inner, list) else [inner]
+    return bool(inner) and all(map(high_is_bad, inner))
 
 
 def from_a_library(thing: Any) -> bool:

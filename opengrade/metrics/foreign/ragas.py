@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import Any
 
 from opengrade.metrics.foreign.arguments import Binding, Parameters
-from opengrade.metrics.foreign.describe import describe, high_is_bad
+from opengrade.metrics.foreign.describe import HARMS, describe, high_is_bad
 from opengrade.metrics.foreign.fields import Fields, Role
 from opengrade.metrics.scorer import Scorer
 from opengrade.models.scores import ERROR, FAIL, PASS, Score
@@ -18,7 +18,6 @@ _ROLES: dict[str, Role] = {
     "reference_context_ids": "gold_ids",
     "reference_contexts": "quotes",
 }
-_HARMS = frozenset({"harmfulness", "maliciousness", "toxicity", "bias", "hallucination"})
 _VERDICTS = dict.fromkeys(("pass", "yes", "true", "correct"), PASS)
 _VERDICTS |= dict.fromkeys(("fail", "no", "false", "incorrect"), FAIL)
 
@@ -59,7 +58,7 @@ def _roles(names: list[str]) -> dict[str, Role | None]:
 
 
 def _lower_is_better(metric: Any) -> bool | None:
-    return True if high_is_bad(metric) or metric.name in _HARMS else None
+    return True if high_is_bad(metric) or metric.name in HARMS else None
 
 
 def _llm(metric: Any) -> Any:

@@ -1,0 +1,67 @@
+"""The default metrics that depend on the dataset, the baseline or the runs."""
+
+from collections.abc import Iterable, Sequence
+
+from opengrade.metrics.kinds import KINDS
+from opengrade.metrics.plan import MetricPlan, plan_metrics
+from opengrade.metrics.retrieval import lacks_gold
+from opengrade.metrics.scorer import Scorer
+from opengrade.metrics.texts import lacks_reference
+from opengrade.models.catalog import MetricsSetEntry
+from opengrade.models.items import DatasetItemResponse
+from opengrade.models.scores import MetricSpec
+from opengrade.scoring.cases import RunToScore
+
+RECALL_AT_ALL = "recall@all"
+_SOMETIMES_DEFAULT = ("token_recall", RECALL_AT_ALL, "evidence_share")
+
+
+def add_token_recall(plan: MetricPlan, items: Sequence[DatasetItemResponse]) -> None:
+    """Have something read the answer, where there are references and no judge."""
+    if not all(map(lacks_reference, items)):
+        _extend(plan, [MetricsSetEntry(kind="token_recall")])
+
+
+def add_defaults_of(baseline: Sequence[MetricSpec], plan: MetricPlan, *, answers: bool) -> None:
+    """Give a default plan the baseline's defaults, so that none drops out of the comparison.
+
+    `answers` is False for a run that only retrieves.
+    """
+    entries = [
+        MetricsSetEntry(kind=spec.name, threshold=spec.threshold, config=spec.config)
+        for spec in baseline
+        if spec.kind in KINDS
+        and (spec.named is False or spec.name in _SOMETIMES_DEFAULT)
+        and (answers or spec.aspect == "retrieval")
+    ]
+    _extend(plan, entries)
+
+
+def uncut_recall(
+    plan: MetricPlan, runs: Iterable[RunToScore], earlier: Sequence[MetricSpec] = ()
+) -> Scorer | None:
+    """The scorer of `recall@all`, if a default plan lacks it and its cutoff hid some documents.
+
+    A resumed experiment that had it, among its `earlier` metrics, keeps it.
+    """
+    specs = [scorer.spec for scorer in plan.scorers]
+    cutoffs = [s.config["k"] for s in specs if s.kind in KINDS and "k" in s.config]
+    if not plan.is_default or not cutoffs or any(s.name == RECALL_AT_ALL for s in specs):
+        return None
+    k = min(cutoffs)
+    is_cut = any(len(one.run.documents or ()) > k and not lacks_gold(one.item) for one in runs)
+    if is_cut or any(spec.name == RECALL_AT_ALL for spec in earlier):
+        return _as_defaults([MetricsSetEntry(kind=RECALL_AT_ALL)]).scorers[0]
+    return None
+
+
+def _extend(plan: MetricPlan, entries: Sequence[MetricsSetEntry]) -> None:
+    taken = {scorer.spec.name for scorer in plan.scorers}
+    if plan.is_default and (new := [entry for entry in entries if entry.kind not in taken]):
+        more = _as_defaults(new)
+        plan.scorers += more.scorers
+        plan.entries += more.entries
+
+
+def _as_defaults(entries: Sequence[MetricsSetEntry]) -> MetricPlan:
+    return plan_metrics(None, default_entries=entries)
