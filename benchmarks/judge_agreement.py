@@ -67,7 +67,7 @@ ANY_CASE = {"kind": "contains", "config": {"case_sensitive": False}}
 COLLECTIONS: dict[str, tuple[Callable[[Any], Answer], list[Any], str]] = {
     "ragtruth_qa": (_ragtruth, ["context_overlap"], "groundedness"),
     "mtrag_human_eval": (_mtrag, ["context_overlap"], "groundedness"),
-    "nq301": (_nq301, ["token_f1", ANY_CASE], "correctness"),
+    "nq301": (_nq301, ["token_recall", "token_f1", ANY_CASE], "correctness"),
 }
 
 
