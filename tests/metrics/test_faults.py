@@ -85,3 +85,28 @@ def test_an_odd_exception_in_a_metric_fails_only_that_score(og, error):
     result = og.evaluate(dataset=questions(3), task=lambda item: "Yes.", metrics=[check])
     assert [run.scores["check"] for run in result.items] == [1, None, 1]
     assert error.__name__ in result.items[1].metric_errors["check"]
+
+
+BACKTRACKING_PATTERN = r"""
+import contextlib, faulthandler
+from opengrade import evaluate
+
+def app(item):
+    faulthandler.dump_traceback_later(10, exit=True)
+    return "Refunds are paid within five working days of the parcel reaching our warehouse!"
+
+sentence = {"kind": "regex", "config": {"pattern": r"^(\w+\s?)+\.$"}}
+with contextlib.suppress(ValueError):  # the pattern may be refused
+    evaluate(dataset=[{"input": "Refunds?"}], task=app, metrics=[sentence], timeout=1)
+"""
+
+
+def test_a_pattern_that_backtracks_is_bound_by_the_timeout(python):
+    done = python("-c", BACKTRACKING_PATTERN)
+    assert done.returncode == 0, done.stderr
+
+
+def test_a_search_that_does_not_end_is_an_error(og):
+    pattern = {"kind": "regex", "config": {"pattern": "^(a|aa)+$"}}
+    result = og.evaluate(dataset=questions(1), task=lambda item: "a" * 99 + "!", metrics=[pattern])
+    assert "backtracks" in result.items[0].metric_errors["regex"]

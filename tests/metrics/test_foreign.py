@@ -14,6 +14,7 @@ from importlib import import_module
 import pytest
 
 from opengrade import DatasetColumnError, metric, set_retrieval_documents
+from opengrade.metrics.foreign.describe import high_is_bad
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
@@ -118,6 +119,34 @@ def test_opik_hallucination_is_known_to_be_bad_when_high(og, library):
     assert [(s.value, s.explanation) for s in scores] == [(d.value, d.reason) for d in direct]
     assert {(s.value, s.label) for s in scores} == {(0, "PASS"), (1, "FAIL")}
     assert (spec.lower_is_better, spec.config["model"]) == (True, "fake")
+
+
+def test_opiks_degeneration_metric_is_lower_is_better(og, library):
+    def app(*replies):
+        turns = [{"role": "assistant", "content": reply} for reply in replies]
+        return lambda item: {"output": replies[-1], "conversation": turns}
+
+    metrics = [library("opik.evaluation.metrics").ConversationDegenerationMetric(track=False)]
+    setup = {"dataset": [{"input": f"Question {n}?"} for n in range(12)], "metrics": metrics}
+    sound = app("Refunds take thirty days.", "Shipping to Norway needs about one week.")
+    baseline = og.evaluate(task=sound, **setup)
+    babble = "I'm sorry sorry sorry sorry sorry sorry sorry sorry"
+    result = og.evaluate(task=app(babble, babble), baseline=baseline, **setup)
+    assert not result.comparison.improved
+    assert not result.check({"regression": {}}).passed
+
+
+def test_opiks_presets_and_wrappers_have_the_direction_of_what_they_ask(library):
+    class Model(library("opik.evaluation.models").OpikBaseModel):
+        generate_string = generate_chat_completion = generate_provider_response = None
+
+    metrics, settings = library("opik.evaluation.metrics"), {"model": Model("a"), "track": False}
+    for name in library("opik.evaluation.metrics.llm_judges.g_eval.presets").GEVAL_PRESETS:
+        is_fault = name.startswith(("bias", "compliance", "prompt_uncertainty"))
+        assert high_is_bad(metrics.GEvalPreset(name, **settings)) == is_fault, name
+    assert high_is_bad(metrics.UserFrustrationMetric(**settings))
+    assert high_is_bad(metrics.LLMJuriesJudge([metrics.Hallucination(**settings)], track=False))
+    assert not high_is_bad(metrics.LLMJuriesJudge([metrics.Usefulness(**settings)], track=False))
 
 
 def test_opik_is_called_without_its_tracking_wrapper(og, library):

@@ -40,7 +40,7 @@ def kind(name, **config):
         ),
         (["mrr", kind("mrr", k=3)], ValueError, "Two metrics are named 'mrr'"),
         ([metric(exact_match, name="a"), metric(len, name="a")], ValueError, "Two metrics"),
-        ([exact_match], ValueError, "name of a built-in"),
+        ([exact_match, "exact_match"], ValueError, "a built-in one in the same run"),
         (["groundedness"], ValueError, "needs a judge"),
         ([lambda a, b, c: 1], TypeError, "one parameter"),
         ([3], TypeError, "not a metric"),

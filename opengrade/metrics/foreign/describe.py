@@ -49,7 +49,7 @@ def high_is_bad(metric: object) -> bool:
         return bool(_RISK_SCALE.search(attributes.get("evaluation_criteria", "")))
     if attributes.get("name") in HARMS and type(metric).__module__.startswith("ragas"):
         return True
-    inner = next((attributes[key] for key in _WRAPPED if attributes.get(key)), [])
+    inner: Any = next((attributes[key] for key in _WRAPPED if attributes.get(key)), [])
     inner = inner if isinstance(inner, list) else [inner]
     return bool(inner) and all(map(high_is_bad, inner))
 
