@@ -27,12 +27,12 @@ from opengrade.models.items import DatasetItemResponse
 from opengrade.models.runs import Diagnosis, Run
 from opengrade.models.scores import MetricSpec
 
-DIAGNOSES: tuple[Diagnosis | None, ...] = (*get_args(Diagnosis), None)
-"""Earliest first. `ScoreSheet.diagnoses` holds positions in this."""
+DIAGNOSES: tuple[Diagnosis | None, ...] = (*get_args(Diagnosis)[:-1], None, "ok")
+"""Earliest first; an unknown stage is not `ok`. `ScoreSheet.diagnoses` holds positions in this."""
 _DIAGNOSIS_CODES = {stage: code for code, stage in enumerate(DIAGNOSES)}
 _USAGE = ("latency_ms", "total_tokens", "cost_usd")
 _ANY_TEXT = "surrogatepass"
-_FORMAT = f"sheet 6 {sys.byteorder}\n".encode()
+_FORMAT = f"sheet 7 {sys.byteorder}\n".encode()
 
 
 @dataclass
