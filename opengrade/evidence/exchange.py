@@ -5,15 +5,15 @@ from typing import Any
 
 from opengrade.models.answers import answer_text
 from opengrade.models.traces import Span
-from opengrade.tracing.reading import input_of, kind_of, output_of, step_of
+from opengrade.tracing.reading import input_of, kind_of, output_of
 from opengrade.tracing.reading.fields import texts_in
+from opengrade.tracing.reading.outline import USER_ROLES, asked_in, reply_in
 from opengrade.tracing.record import UNSET
 
 _QUESTION_KEYS = (
     *("question", "query", "user_query", "query_str", "input", "user_input", "user_msg"),
     *("message", "prompt", "text", "content", "messages"),
 )
-_USER_ROLES = ("user", "human")
 _INNER_KINDS = ("LLM", "RETRIEVER", "RERANKER", "EMBEDDING", "TOOL")
 _MAX_NESTING = 6
 
@@ -26,11 +26,7 @@ def outermost_first(span: Span) -> tuple[bool, int, int]:
 def question_in_spans(spans: Sequence[Span]) -> str | None:
     """The question of the outermost span that has one. `spans` is in `outermost_first` order."""
     for span in spans:
-        if kind_of(span) == "LLM" and (call := step_of(span).call) is not None:
-            asked = [m.content for m in call.messages if m.role in _USER_ROLES and m.content]
-            question = asked[-1] if asked else None
-        else:
-            question = question_in(input_of(span))
+        question = asked_in(span) if kind_of(span) == "LLM" else question_in(input_of(span))
         if question:
             return question
     return None
@@ -71,10 +67,10 @@ def question_in(value: Any, _depth: int = 0) -> str | None:
 
 def _user_text(message: Any) -> str | None:
     if isinstance(message, list) and len(message) == 2:
-        return message[1] if message[0] in _USER_ROLES and isinstance(message[1], str) else None
+        return message[1] if message[0] in USER_ROLES and isinstance(message[1], str) else None
     if not isinstance(message, dict):
         return None
-    if message.get("role", message.get("type")) not in _USER_ROLES:
+    if message.get("role", message.get("type")) not in USER_ROLES:
         return None
     message = message["data"] if isinstance(message.get("data"), dict) else message
     return answer_text(message) or "\n".join(texts_in(message.get("content")))
@@ -83,8 +79,7 @@ def _user_text(message: Any) -> str | None:
 def _answer_of(span: Span) -> str | None:
     kind = kind_of(span)
     if kind == "LLM":
-        call = step_of(span).call
-        return call.reply.content if call and call.reply else None
+        return reply_in(span)
     if kind in _INNER_KINDS or (output := output_of(span)) is UNSET:
         return None
     answer = answer_text(output)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from opengrade.evidence.lists import ancestors
-from opengrade.models.attributes import TOOL_NAME, USAGE
+from opengrade.models.attributes import ON_THE_WIRE, TOOL_NAME, USAGE
 from opengrade.tracing.record import Step
 
 _ATTRIBUTES = {
@@ -12,35 +12,68 @@ _ATTRIBUTES = {
 USAGE_ATTRIBUTES = frozenset(key for keys in _ATTRIBUTES.values() for key in keys)
 
 
+Amounts = dict[str, float]
+
+
 def usage_of(steps: list[Step]) -> dict[str, Any]:
     """Sum the tokens and cost, and list the tool calls.
 
     A figure that a finished model call lacks is left out, never the sum of the rest. A span that
-    repeats the counts of the calls inside it adds nothing.
+    repeats the counts of the calls inside it, or of a call seen on the wire, adds nothing.
     """
-    context: dict[str, Any] = {}
-    counted: set[tuple[Step, str]] = set()
-    stated: set[tuple[Step, str]] = set()
-    for step in reversed(steps):
-        if step.call is not None or not USAGE_ATTRIBUTES.isdisjoint(step.attributes or ()):
-            for name, amount in _amounts(step).items():
-                if (step, name) not in counted:
-                    context[name] = context.get(name, 0) + amount
-                    stated.add((step, name))
-                    counted.update((outer, name) for outer in ancestors(step))
-    for step in steps if context else ():
-        if step.call is not None and step.call.reply is not None:
-            context = {
-                name: amount
-                for name, amount in context.items()
-                if (step, name) in counted or any((s, name) in stated for s in ancestors(step))
-            }
+    reports = {
+        step: _amounts(step)
+        for step in steps
+        if step.call is not None or not USAGE_ATTRIBUTES.isdisjoint(step.attributes or ())
+    }
+    if len(reports) > 1:
+        _merge_second_reports(reports)
+    context: dict[str, Any] = _totals(reports) if reports else {}
     if tools := [_tool_call(step) for step in steps if step.kind == "TOOL"]:
         context["tool_calls"] = tools
     return context
 
 
-def _amounts(step: Step) -> dict[str, float]:
+def _merge_second_reports(reports: dict[Step, Amounts]) -> None:
+    """Fold into each call seen on the wire one other step that states the very same counts.
+
+    That is another library's span of the call, or one that the app wrote by hand after it.
+    """
+    on_the_wire: dict[tuple[float, float], list[Step]] = {}
+    others = []
+    for step, amounts in reports.items():
+        if "prompt_tokens" in amounts and "completion_tokens" in amounts:
+            counts = amounts["prompt_tokens"], amounts["completion_tokens"]
+            if ON_THE_WIRE in (step.attributes or ()):
+                on_the_wire.setdefault(counts, []).append(step)
+            else:
+                others.append((step, counts))
+    for step, counts in reversed(others):
+        if seen := on_the_wire.get(counts):
+            call = seen.pop()
+            reports[call] = reports.pop(step) | reports[call]
+
+
+def _totals(reports: dict[Step, Amounts]) -> Amounts:
+    """Sum each figure over the innermost steps that state it, if it covers every finished call."""
+    totals: Amounts = {}
+    counted: set[tuple[Step, str]] = set()
+    stated: set[tuple[Step, str]] = set()
+    for step, amounts in reversed(reports.items()):
+        for name, amount in amounts.items():
+            if (step, name) not in counted:
+                totals[name] = totals.get(name, 0) + amount
+                stated.add((step, name))
+                counted.update((outer, name) for outer in ancestors(step))
+
+    def covers(name: str, call: Step) -> bool:
+        return (call, name) in counted or any((outer, name) in stated for outer in ancestors(call))
+
+    calls = [step for step in reports if step.call is not None and step.call.reply is not None]
+    return {name: total for name, total in totals.items() if all(covers(name, c) for c in calls)}
+
+
+def _amounts(step: Step) -> Amounts:
     attributes = step.attributes or {}
     amounts = {}
     for name, keys in _ATTRIBUTES.items():

@@ -1,6 +1,7 @@
 """Turning a reply's bytes into its events, whether it was whole or streamed."""
 
 import struct
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
@@ -10,7 +11,8 @@ from opengrade.integrations.wire.formats.parts import Json, mappings
 
 MAX_BODY_BYTES = 256 * 2**20
 """A larger request or reply is passed on unread."""
-_PIECE_BYTES = 2**14
+_GZIP_FORMAT = zlib.MAX_WBITS | 16
+_PIECE_BYTES = 2**12
 _AWS_EVENTS = "application/vnd.amazon.eventstream"
 _AWS_PRELUDE = struct.Struct(">III")
 _AWS_CHECKSUM_BYTES = 4
@@ -18,6 +20,11 @@ _AWS_CHECKSUM_BYTES = 4
 
 def decompressed(data: bytes, encoding: str) -> bytes:
     """Undo a `Content-Encoding`. What is cut short or too large gives as much as can be read."""
+    if encoding == "gzip":  # Nearly always, and httpx takes ten times as long over a short reply.
+        try:
+            return zlib.decompressobj(_GZIP_FORMAT).decompress(data, MAX_BODY_BYTES)
+        except zlib.error:
+            return b""
     import httpx
 
     pieces = (data[start : start + _PIECE_BYTES] for start in range(0, len(data), _PIECE_BYTES))

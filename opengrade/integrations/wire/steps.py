@@ -33,6 +33,7 @@ class ModelStep:
         reported = _claim(self.call)
         self.is_own = reported is None
         self.step = reported or _start("LLM", self.call.model or "Model", to)
+        self.step.attributes = {**(self.step.attributes or {}), names.ON_THE_WIRE: True}
         if self.is_own:
             self.step.call = self.call
             if earlier_id := request.body.get("previous_response_id"):

@@ -1,14 +1,23 @@
 """Quick readings of a few fields, for work that is done on every trace that is stored."""
 
 from collections.abc import Sequence
+from itertools import count
 from typing import Any
 
+from opengrade.models.attributes import (
+    INPUT_MESSAGES,
+    MESSAGE_CONTENT,
+    MESSAGE_ROLE,
+    OUTPUT_MESSAGES,
+)
 from opengrade.models.traces import Span
 from opengrade.tracing.reading.calls import count_calls_once, read_usage
 from opengrade.tracing.reading.fields import Fields
-from opengrade.tracing.reading.steps import read_input, read_kind, read_output
+from opengrade.tracing.reading.steps import read_input, read_kind, read_output, step_of
 from opengrade.tracing.record import Message, RunRecord, Step, discard
 
+USER_ROLES = ("user", "human")
+_REPLY = f"{OUTPUT_MESSAGES}.0.{MESSAGE_CONTENT}"
 _SOME_REPLY = Message("assistant", "")
 
 
@@ -25,6 +34,30 @@ def input_of(span: Span) -> Any:
 def output_of(span: Span) -> Any:
     """What the span's step gave, or `UNSET`."""
     return read_output(Fields(span.attributes))
+
+
+def asked_in(span: Span) -> str | None:
+    """The text of the last user's message in an `LLM` span."""
+    attributes, asked = span.attributes, None
+    for index in count():
+        prefix = f"{INPUT_MESSAGES}.{index}."
+        if (role := attributes.get(prefix + MESSAGE_ROLE)) is None:
+            break
+        if role in USER_ROLES:
+            asked = attributes.get(prefix + MESSAGE_CONTENT)
+    if asked and isinstance(asked, str):
+        return asked
+    call = step_of(span).call
+    texts = [m.content for m in (call.messages if call else ()) if m.role in USER_ROLES]
+    return next(filter(None, reversed(texts)), None)
+
+
+def reply_in(span: Span) -> str | None:
+    """The text of an `LLM` span's reply."""
+    if (reply := span.attributes.get(_REPLY)) and isinstance(reply, str):
+        return reply
+    call = step_of(span).call
+    return call.reply.content if call and call.reply else None
 
 
 def usage_outline(spans: Sequence[Span]) -> list[Step]:

@@ -214,6 +214,21 @@ def test_a_client_that_is_built_on_another_counts_once(og, endpoint):
     assert (len(spans_of(og)), run.context["total_tokens"]) == (1, 920)
 
 
+@pytest.mark.parametrize("is_around", [True, False], ids=["around", "after"])
+def test_a_span_by_hand_of_the_same_call_counts_once_and_gives_its_cost(og, provider, is_around):
+    stated = {"llm.token_count.prompt": 100, "llm.token_count.completion": 20, "llm.cost": 0.5}
+
+    def task(question):
+        answer = None if is_around else sdks.openai_chat(question)
+        with og.span("model", kind="LLM", input=question, attributes=stated) as span:
+            span.set_output(answer := answer or sdks.openai_chat(question))
+        return answer
+
+    run = run_one(og, task)
+
+    assert (run.context["total_tokens"], run.context["cost_usd"]) == (120, 0.5)
+
+
 def test_other_traffic_is_not_read(og, endpoint, home):
     endpoint.reply = lambda request: endpoint.completion("Private reply")
 
