@@ -93,6 +93,14 @@ def gaps(found: Iterable[Found], size: int) -> Iterator[tuple[int, int]]:
         yield position, size
 
 
+def blanked(prompt: bytes, found: Iterable[Found]) -> bytes:
+    """A prompt with spaces in place of what was found in it."""
+    rest = bytearray(prompt)
+    for start, end, _ in found:
+        rest[start:end] = b" " * (end - start)
+    return bytes(rest)
+
+
 class TextIndex:
     """Squashed texts, to be found in time that grows with the prompt and not with their number."""
 
@@ -103,6 +111,13 @@ class TextIndex:
         self._openings = {text[:SHORT] for text in self._texts}
         self._longest = max(map(len, self._texts), default=0)
         self._prefixes = _longest_prefixes(self._sorted)
+
+    def find(self, prompt: bytes) -> list[Found]:
+        """Whole texts, and long stretches in what those leave, from left to right."""
+        found = list(self.wholes(prompt))
+        for start, end in list(gaps(found, len(prompt))) if self._texts else ():
+            found += self.parts(prompt, start, end)
+        return sorted(found)
 
     def wholes(self, prompt: bytes) -> Iterator[Found]:
         """Whole texts from left to right, the longest at each place, without overlaps."""

@@ -1,0 +1,93 @@
+"""What a corpus adds to a run: the stretches in its prompts, and ids for documents with none."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from opengrade.corpus.stretches import Stretch, StretchFinder
+from opengrade.evidence.documents import asked_in
+from opengrade.evidence.matching import Found, TextIndex, blanked, squash
+from opengrade.models.documents import CORPUS_IDS, Document
+from opengrade.models.evidence import pack_prompt
+from opengrade.models.runs import Run
+
+_LONGEST_LABEL = 200
+_SHARED_BY = "same_text_in"
+"""Metadata key of a listed document whose text several of the corpus's sources hold."""
+
+
+def add_corpus(
+    run: Run, item_input: Any, finder: StretchFinder, is_gold: Callable[[str], bool]
+) -> None:
+    """Give a run, in place, what the corpus shows. Declared documents only gain ids.
+
+    A passage that a few sources share stands for any of them, so it takes an id that `is_gold`.
+    """
+    prompts = run.prompts()
+    documents = None if run.documents is None else [_named(one, finder) for one in run.documents]
+    for stage in run.stages:
+        stage.documents = [_named(document, finder) for document in stage.documents]
+    if prompts and run.documents_source != "explicit":
+        asked = [*asked_in(item_input), run.context.get("search_query") or ""]
+        if merged := _with_stretches(documents or [], "\n".join(prompts), asked, finder):
+            documents, run.documents_source = merged, "prompt"
+    set_documents(run, documents and _preferring(is_gold, documents), prompts)
+
+
+def set_documents(run: Run, documents: list[Document] | None, prompts: list[str]) -> None:
+    """Change a run's documents. Its packed prompts refer to them, so they are packed again."""
+    run.documents = documents
+    if run.evidence is not None:
+        packed = [pack_prompt(prompt, documents or ()) for prompt in prompts]
+        run.evidence = replace(run.evidence, prompts=packed)
+
+
+def _named(document: Document, finder: StretchFinder) -> Document:
+    """Give a document with no id that of the corpus's, if most of its text is from one source."""
+    if document.id is not None or not document.text:
+        return document
+    found = [stretch.document for stretch in finder.find(squash(document.text))]
+    best = max(found, key=lambda stretch: len(stretch.text), default=None)
+    if best is None or best.id is None:
+        return document
+    if 2 * sum(len(one.text) for one in found if one.id == best.id) < len(document.text):
+        return document
+    ids = best.metadata[CORPUS_IDS]
+    shared = {_SHARED_BY: ids} if len(ids) > 1 else {}
+    return replace(document, id=best.id, metadata=document.metadata | shared)
+
+
+def _with_stretches(
+    listed: list[Document], prompt: str, asked: list[str], finder: StretchFinder
+) -> list[Document]:
+    """The listed documents, and the stretches in what they leave of the prompt, in its order."""
+    squashed, texts = squash(prompt), [squash(document.text) for document in listed]
+    places = TextIndex(texts).find(squashed)
+    values = (value for document in listed for value in document.metadata.values())
+    labels = [value for value in values if isinstance(value, str) and len(value) < _LONGEST_LABEL]
+    stretches = finder.find(blanked(squashed, places), [*map(squash, [*asked, *labels]), *texts])
+    if not stretches:
+        return listed
+    merged = sorted([*_placed(listed, texts, places), *stretches], key=lambda one: one.start)
+    return [stretch.document for stretch in merged]
+
+
+def _placed(listed: list[Document], texts: list[bytes], places: list[Found]) -> list[Stretch]:
+    """Each listed document at its first place. One that has none follows the one before it."""
+    first = {found.text: found.start for found in reversed(places)}
+    placed, start = [], 0
+    for document, text in zip(listed, texts, strict=True):
+        start = first.get(text, start)
+        placed.append(Stretch(start, document))
+    return placed
+
+
+def _preferring(is_gold: Callable[[str], bool], documents: list[Document]) -> list[Document]:
+    chosen: list[Document] = []
+    for document in documents:
+        ids = document.metadata.get(CORPUS_IDS) or document.metadata.get(_SHARED_BY) or ()
+        if len(ids) > 1 and (gold := list(filter(is_gold, ids))):
+            taken = {one.id for one in chosen}
+            document = replace(document, id=min(gold, key=taken.__contains__))
+        chosen.append(document)
+    return chosen
