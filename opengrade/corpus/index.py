@@ -79,7 +79,9 @@ class Lookup:
         positions, places = self._seeds()
         reached: dict[int, int] = {}
         found = []
-        seeds = zip(positions.tolist(), places.tolist(), self._index.numbers_at(places), strict=True)
+        seeds = zip(
+            positions.tolist(), places.tolist(), self._index.numbers_at(places), strict=True
+        )
         for position, place, number in seeds:
             if position >= reached.get(place - position, 0):
                 found.append(match := self._extend(position, place, number))
@@ -117,7 +119,10 @@ class Lookup:
         index = self._index
         before = _same_before(self._prompt, position, index.data, place)
         after = _same_after(self._prompt, position, index.data, place)
-        offset, is_whole = place - before - index.starts[number], before + after == index.sizes[number]
+        offset, is_whole = (
+            place - before - index.starts[number],
+            before + after == index.sizes[number],
+        )
         return Match(position - before, position + after, number, offset, is_whole)
 
 

@@ -2,14 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any
 
-from opengrade.corpus.stretches import Stretch, StretchFinder
 from opengrade.evidence.documents import asked_in
 from opengrade.evidence.matching import Found, TextIndex, blanked, squash
 from opengrade.models.documents import CORPUS_IDS, Document
 from opengrade.models.evidence import pack_prompt
 from opengrade.models.runs import Run
+
+if TYPE_CHECKING:
+    from opengrade.corpus.stretches import StretchFinder
 
 _LONGEST_LABEL = 200
 _SHARED_BY = "same_text_in"
@@ -17,7 +20,7 @@ _SHARED_BY = "same_text_in"
 
 
 def add_corpus(
-    run: Run, item_input: Any, finder: StretchFinder, is_gold: Callable[[str], bool]
+    run: Run, item_input: Any, finder: "StretchFinder", is_gold: Callable[[str], bool]
 ) -> None:
     """Give a run, in place, what the corpus shows. Declared documents only gain ids.
 
@@ -34,6 +37,11 @@ def add_corpus(
     set_documents(run, documents and _preferring(is_gold, documents), prompts)
 
 
+def is_stretch(document: Document) -> bool:
+    """Whether a document is known from the corpus alone."""
+    return CORPUS_IDS in document.metadata
+
+
 def set_documents(run: Run, documents: list[Document] | None, prompts: list[str]) -> None:
     """Change a run's documents. Its packed prompts refer to them, so they are packed again."""
     run.documents = documents
@@ -42,7 +50,7 @@ def set_documents(run: Run, documents: list[Document] | None, prompts: list[str]
         run.evidence = replace(run.evidence, prompts=packed)
 
 
-def _named(document: Document, finder: StretchFinder) -> Document:
+def _named(document: Document, finder: "StretchFinder") -> Document:
     """Give a document with no id that of the corpus's, if most of its text is from one source."""
     if document.id is not None or not document.text:
         return document
@@ -58,7 +66,7 @@ def _named(document: Document, finder: StretchFinder) -> Document:
 
 
 def _with_stretches(
-    listed: list[Document], prompt: str, asked: list[str], finder: StretchFinder
+    listed: list[Document], prompt: str, asked: list[str], finder: "StretchFinder"
 ) -> list[Document]:
     """The listed documents, and the stretches in what they leave of the prompt, in its order."""
     squashed, texts = squash(prompt), [squash(document.text) for document in listed]
@@ -68,17 +76,19 @@ def _with_stretches(
     stretches = finder.find(blanked(squashed, places), [*map(squash, [*asked, *labels]), *texts])
     if not stretches:
         return listed
-    merged = sorted([*_placed(listed, texts, places), *stretches], key=lambda one: one.start)
-    return [stretch.document for stretch in merged]
+    merged = sorted([*_placed(listed, texts, places), *stretches], key=itemgetter(0))
+    return [document for _, document in merged]
 
 
-def _placed(listed: list[Document], texts: list[bytes], places: list[Found]) -> list[Stretch]:
+def _placed(
+    listed: list[Document], texts: list[bytes], places: list[Found]
+) -> list[tuple[int, Document]]:
     """Each listed document at its first place. One that has none follows the one before it."""
     first = {found.text: found.start for found in reversed(places)}
     placed, start = [], 0
     for document, text in zip(listed, texts, strict=True):
         start = first.get(text, start)
-        placed.append(Stretch(start, document))
+        placed.append((start, document))
     return placed
 
 

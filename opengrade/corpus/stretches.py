@@ -107,7 +107,9 @@ def _fewest_covering(matches: list[Match]) -> list[Match]:
         while waiting and waiting[-1].start <= frontier:
             candidates.append(waiting.pop())
         # A letter or two at either end may match by chance, so a whole document has a lead.
-        best = max(candidates, key=lambda match: (match.end + SHORT // 2 * match.is_whole, -match.start))
+        best = max(
+            candidates, key=lambda match: (match.end + SHORT // 2 * match.is_whole, -match.start)
+        )
         if best.end > reached:
             chosen.append(best)
             reached = best.end

@@ -3,21 +3,10 @@
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
-from typing import Protocol
 
 from opengrade.evidence.lists import identity
-from opengrade.evidence.matching import TextIndex, gaps, squash
+from opengrade.evidence.matching import TextIndex, squash
 from opengrade.models.documents import Document, Stage
-
-
-class KnownTexts(Protocol):
-    """A source of documents that a prompt may hold."""
-
-    def find(self, text: bytes, *, whole: bool) -> Sequence[Sequence[Document]]:
-        """For each known text in a squashed text, the documents that have it.
-
-        Unless `whole` is set, a long stretch of a text counts too.
-        """
 
 
 class SearchResults:
@@ -26,6 +15,9 @@ class SearchResults:
     def __init__(self) -> None:
         self._documents: dict[Hashable, Document] = {}
         self._find = cache(self._search)  # Prompts repeat their templates.
+
+    def __len__(self) -> int:
+        return len(self._documents)
 
     def add(self, documents: Iterable[Document], stages: Iterable[Stage]) -> None:
         """Take in one run's final documents and earlier lists."""
@@ -38,14 +30,15 @@ class SearchResults:
             self._find.cache_clear()
 
     def find(self, text: bytes, *, whole: bool) -> Sequence[Sequence[Document]]:
-        """See `KnownTexts`. The documents have no score, which was another query's."""
+        """For each known text in a squashed text, the documents that have it, with no score.
+
+        Unless `whole` is set, a long stretch of a text counts too.
+        """
         return self._find(text, whole)
 
     def _search(self, text: bytes, whole: bool) -> list[list[Document]]:
-        found = list(self._index.wholes(text))
-        for start, end in [] if whole else list(gaps(found, len(text))):
-            found += self._index.parts(text, start, end)
-        texts = dict.fromkeys(stretch.text for stretch in sorted(found))
+        found = self._index.wholes(text) if whole else self._index.find(text)
+        texts = dict.fromkeys(stretch.text for stretch in found)
         return [[replace(one, score=None) for one in self._by_text[key]] for key in texts]
 
     @cached_property

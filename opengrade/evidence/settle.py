@@ -3,13 +3,13 @@
 `Peers` is made from all the runs at once, so no result depends on the order in which they came.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 from opengrade.evidence.documents import answer_checksum, asked_in
-from opengrade.evidence.known import KnownTexts
+from opengrade.evidence.known import SearchResults
 from opengrade.evidence.lists import Ranking, is_anonymous
 from opengrade.evidence.matching import PASSAGE, SHORT, remainder, squash
 from opengrade.evidence.prompts import PromptReader
@@ -32,11 +32,12 @@ class Settled:
 class Peers:
     """What an experiment's runs show together."""
 
-    def __init__(self, runs: Iterable[Run], known: Sequence[KnownTexts]) -> None:
+    def __init__(self, runs: Sequence[Run], known: SearchResults) -> None:
         self.known = known
         self._runs = [run for run in runs if run.evidence is not None]
         kept = [run.evidence for run in self._runs if run.evidence is not None]
         calls = [call for one in kept for call in one.calls]
+        self.saw_documents = any(run.documents is not None for run in runs)
         self.called_model = bool(calls)
         self.answers = {one.output for one in kept if one.has_answer_call}
         # A run whose own answer call is unknown can't teach which step answers.
@@ -169,7 +170,7 @@ def _known_in(
         if len(text) >= SHORT and (own or not _is_inside_known(text, rest, peers)):
             rest = rest.replace(text, b" ")
     pieces = rest.split()
-    found = (t for p in pieces for known in peers.known for t in known.find(p, whole=bool(own)))
+    found = (twins for piece in pieces for twins in peers.known.find(piece, whole=bool(own)))
     explained = b" ".join([*own_texts, *map(squash, _labels(own))])
     new = {squash(twins[0].text): _named(twins) for twins in found}
     return [twins for text, twins in new.items() if text not in explained]
@@ -177,7 +178,7 @@ def _known_in(
 
 def _is_inside_known(text: bytes, prompt: bytes, peers: Peers) -> bool:
     """Whether a question is a piece of a longer document that the prompt holds, as in an FAQ."""
-    found = (twins[0] for known in peers.known for twins in known.find(prompt, whole=True))
+    found = (twins[0] for twins in peers.known.find(prompt, whole=True))
     return any(text in (whole := squash(document.text)) and text != whole for document in found)
 
 

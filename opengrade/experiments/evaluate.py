@@ -139,6 +139,7 @@ def start_experiment(
     og: Any = None,
     client: Client | None = None,
     doc_id: DocId = None,
+    corpus: CorpusSource | None = None,
 ) -> Experiment:
     """Create an experiment for a loop of your own. The arguments are those of `evaluate`."""
     options = RunOptions.from_arguments(locals())

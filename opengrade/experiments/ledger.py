@@ -63,7 +63,7 @@ class Ledger:
         )
         self.runs: dict[tuple[str, int], LiveRun] = {}
         self._lock, self._turn = self.scoring.lock, threading.Lock()
-        self._settling = Settling()
+        self._settling = Settling(plan.corpus)
         self._replaced = False
         self._run_note: str | None = None
         self._added_later: list[MetricSpec] = []
@@ -79,8 +79,8 @@ class Ledger:
         with self._lock:
             if self.runs.pop(key, None) is not None:
                 self._replaced = True
+            self._settling.take_in(live.item, run)
             self._learn_from(run)
-            self._settling.watch(run)
             self._run_note = self._run_note or live.note
             if run.stages:
                 run.sightings = find_sightings(live.item, run.stages, live.final_step, self.ids)
@@ -178,8 +178,8 @@ class Ledger:
             live = self.runs[run.item_id, run.repeat]
             with self._lock:
                 live.run, live.final_step = run, final_step
+                self._settling.take_in(live.item, run)
                 self._learn_from(run)
-                self._settling.watch(run)
                 run.sightings = find_sightings(live.item, run.stages, final_step, self.ids)
                 self.scoring.score_again(live, every_instant=True)
                 self.writer.add(live)
@@ -218,13 +218,17 @@ class Ledger:
             settled.sightings = find_sightings(live.item, settled.stages, None, self.ids)
         with self._lock:
             live.run = settled
+            self._learn_from(settled)
             self.scoring.score_again(live)
             self.writer.add(live)
 
     def facts(self) -> dict[str, Any]:
         """What scoring found out about the experiment as a whole, as changes to it."""
         experiment, judge = self.experiment, self._plan.judge
-        notes = retrieval_notes(experiment, self.items.values(), self.runs.values(), self.ids)
+        corpus = self._plan.corpus and self._plan.corpus.corpus
+        notes = retrieval_notes(
+            experiment, self.items.values(), self.runs.values(), self.ids, corpus
+        )
         notes["judge stopped"] = judge.stopped if judge else None
         if self._run_note:
             notes["target"] = self._run_note

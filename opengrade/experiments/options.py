@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 from opengrade.client import Client
+from opengrade.corpus import CorpusSource
 from opengrade.experiments.caching import cache_folder
 from opengrade.metrics.ids import field_named
 from opengrade.metrics.plan import Metric
@@ -67,6 +68,7 @@ class RunOptions:
     # How it is scored and compared
     metrics: Sequence[Metric] | None = None
     metrics_set_id: str | None = None
+    corpus: CorpusSource | None = None
     doc_id: DocId = None
     timeout: float = 600.0
     baseline: Baseline = None

@@ -12,6 +12,7 @@ from opengrade.analysis.groups import check_group_by
 from opengrade.client import Client
 from opengrade.client.logs import storable_params
 from opengrade.client.test_sets import TestSet, store_test_set
+from opengrade.corpus import read_corpus
 from opengrade.experiments.git import read_git
 from opengrade.experiments.options import RunOptions
 from opengrade.metrics.plan import Metric, MetricPlan
@@ -26,6 +27,7 @@ from opengrade.scoring.metrics_sets import default_set, make_plan, set_for
 from opengrade.scoring.session import open_session_judge
 
 if TYPE_CHECKING:
+    from opengrade.corpus.stretches import StretchFinder
     from opengrade.judge import JudgeSession
 
 _NO_CONTENT = "Stored without questions, documents or answers (capture_content=False)."
@@ -41,6 +43,7 @@ class ExperimentPlan:
     metrics_set_id: str | None = None
     baseline_id: str | None = None
     git: dict[str, Any] | None = None
+    corpus: "StretchFinder | None" = None
     is_shared: bool = False
     """True in a sweep, which closes the plan itself. Otherwise its one experiment does."""
 
@@ -51,10 +54,14 @@ class ExperimentPlan:
 
 
 def plan_experiment(runtime: Runtime, test_set: TestSet, options: RunOptions) -> ExperimentPlan:
-    """Check the metrics, groups and baseline, store the dataset, and read the commit."""
+    """Check the options, index the corpus, store the dataset, and read the commit."""
     plan = plan_scoring(runtime, test_set, options)
     if options.group_by is not None:
         check_group_by(test_set.items, options.group_by)
+    if options.corpus is not None:
+        from opengrade.corpus.stretches import StretchFinder
+
+        plan.corpus = StretchFinder(read_corpus(options.corpus))
     store_test_set(runtime, test_set, options.group_by)
     if options.baseline is not None:
         dataset_id = test_set.dataset.id

@@ -7,6 +7,8 @@ from typing import Any
 
 OWN_ID = "id"
 SOURCE_ID = "source_id"
+CORPUS_IDS = "corpus_ids"
+"""Metadata key of a stretch of the corpus: the ids of the sources that hold it."""
 _METADATA = "metadata."
 _TEXT_KEYS = ("text", "page_content", "content")
 _READ_KEYS = frozenset({"id", "score", "metadata", *_TEXT_KEYS})
@@ -26,12 +28,15 @@ class Document:
     """The app's own object, which `doc_id=` is given. Never stored."""
 
     def id_at(self, id_field: str) -> str | None:
-        """The value of `id`, `source_id` or `metadata.<key>`, as text."""
+        """The value of `id`, `source_id` or `metadata.<key>`, as text.
+
+        A stretch of the corpus gives its id for a field that only the app's own documents have.
+        """
         if id_field == OWN_ID:
             return self.id
-        if id_field == SOURCE_ID:
-            return self.source_id
-        return id_text(self.metadata.get(id_field.removeprefix(_METADATA)))
+        key = id_field.removeprefix(_METADATA)
+        value = self.source_id if id_field == SOURCE_ID else id_text(self.metadata.get(key))
+        return self.id if value is None and CORPUS_IDS in self.metadata else value
 
     def as_dict(self, id_field: str = OWN_ID) -> dict[str, Any]:
         """The form that `ItemRun.documents` and metrics get."""

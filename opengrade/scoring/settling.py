@@ -1,28 +1,38 @@
-"""Settling an experiment's documents when it ends, from what all of its runs showed."""
+"""An experiment's documents: what the corpus shows at once, and what other runs show at its end."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from opengrade.evidence.known import KnownTexts, SearchResults
+from opengrade.corpus.runs import add_corpus, is_stretch, set_documents
+from opengrade.evidence.known import SearchResults
 from opengrade.evidence.settle import Peers, settle
+from opengrade.metrics.paths import GoldIds
 from opengrade.models.documents import Stage
+from opengrade.models.items import DatasetItemResponse, gold_grades
 from opengrade.models.runs import Run
 from opengrade.scoring.cases import RunToScore
+
+if TYPE_CHECKING:
+    from opengrade.corpus.stretches import StretchFinder
 
 
 class Settling:
     """Keeps what the rules need of each run's lists, which leave memory once they are stored."""
 
-    def __init__(self, more_known: Sequence[KnownTexts] = ()) -> None:
-        """`more_known` are sources of known texts besides the runs' own searches."""
-        self._found = SearchResults()
-        self._more_known = more_known
+    def __init__(self, corpus: "StretchFinder | None" = None) -> None:
+        self._found, self._corpus = SearchResults(), corpus
         self._stages: dict[tuple[str, int], list[Stage]] = {}
+
+    def take_in(self, item: DatasetItemResponse, run: Run) -> None:
+        """Give a new run what the corpus shows, in place, and take note of it."""
+        self._add_corpus(item, run)
+        self.watch(run)
 
     def watch(self, run: Run) -> None:
         """Take note of a run while it still has its stages."""
         if run.documents or run.stages:
-            self._found.add(run.documents or (), run.stages)
+            self._found.add([one for one in run.documents or () if not is_stretch(one)], run.stages)
         if run.evidence is not None and run.evidence.has_open_calls:
             self._stages[run.item_id, run.repeat] = run.stages
 
@@ -31,13 +41,59 @@ class Settling:
         runs = [subject.run for subject in subjects]
         if not any(map(_called_model, runs)):
             return
-        searched = bool(self._more_known) or any(map(saw_retrieval, runs))
-        peers = Peers(runs, [self._found, *self._more_known])
-        for subject in subjects if searched else ():
-            run, asked = subject.run, subject.item.input if subject.has_content else None
-            stages = self._stages.get((run.item_id, run.repeat), [])
-            if settled := settle(run, stages, asked, peers):
-                yield replace(settled, stages=[])
+        peers = Peers(runs, self._found)
+        settled = [self._settled(subject, peers) for subject in subjects]
+        searched = any(saw_retrieval(run) for run in runs) or any(run.documents for run in settled)
+        for before, run in zip(runs, settled, strict=True):
+            if not searched:
+                run = self._with_no_search(run)
+            elif self._corpus and run.documents is None and _has_prompts(run):
+                run = replace(run, documents=[], documents_source="prompt")
+            if run is not before and _differs(run, before):
+                yield replace(run, stages=[])
+
+    def _settled(self, subject: RunToScore, peers: Peers) -> Run:
+        """The run as the others show it. Their lists come before the corpus, as its own do."""
+        run, asked = subject.run, subject.item.input if subject.has_content else None
+        is_alone = _has_prompts(run) and not self._found
+        if is_alone and (self._corpus or not peers.saw_documents):
+            return run
+        stages = self._stages.get((run.item_id, run.repeat), [])
+        if (settled := settle(_less_stretches(run), stages, asked, peers)) is None:
+            return run
+        self._add_corpus(subject.item, settled)
+        return settled
+
+    def _with_no_search(self, run: Run) -> Run:
+        """Where no run shows a search, no list is known to be empty. The prompts still count."""
+        source = run.documents_source
+        is_kept = source == "no_answer_call" or (self._corpus and source == "unknown_answer_call")
+        if run.documents is None and source is None:
+            return run
+        return replace(run, documents=None, documents_source=source if is_kept else None)
+
+    def _add_corpus(self, item: DatasetItemResponse, run: Run) -> None:
+        if self._corpus is not None and run.error is None:
+            gold = GoldIds(gold_grades(item))
+            add_corpus(run, item.input, self._corpus, lambda id_: bool(gold.meant_by(id_)))
+
+
+def _less_stretches(run: Run) -> Run:
+    listed = [document for document in run.documents or () if not is_stretch(document)]
+    if len(listed) == len(run.documents or ()):
+        return run
+    run = replace(run)
+    set_documents(run, listed or None, run.prompts())
+    return run
+
+
+def _differs(run: Run, other: Run) -> bool:
+    same = (run.documents, run.documents_source) == (other.documents, other.documents_source)
+    return not same or _has_prompts(run) != _has_prompts(other)
+
+
+def _has_prompts(run: Run) -> bool:
+    return run.error is None and run.evidence is not None and bool(run.evidence.prompts)
 
 
 def _called_model(run: Run) -> bool:
@@ -46,7 +102,7 @@ def _called_model(run: Run) -> bool:
 
 def saw_retrieval(run: Run) -> bool:
     """Whether a run had a list of documents, even if its final one can't be told."""
-    return run.documents is not None or run.documents_source is not None
+    return run.documents is not None or run.documents_source not in (None, "no_answer_call")
 
 
 def were_prompts_seen(runs: Sequence[Run], retrieval_only: bool) -> bool | None:

@@ -1,0 +1,27 @@
+"""What the answer prompts were given, for the metrics that can do without a list of documents."""
+
+from opengrade.evidence.documents import asked_in
+from opengrade.evidence.matching import SHORT, unescaped
+from opengrade.metrics.scorer import Case
+
+
+def given_texts(case: Case) -> list[str] | None:
+    """The answer prompts, less the question and the history. None if they are not known.
+
+    A run that declares its documents is read by those, and one that asked no model was given none.
+    """
+    if case.documents_source == "no_answer_call":
+        return []
+    if case.documents_source == "explicit" or not (prompts := case.prompts()):
+        return None
+    asked = sorted(map(unescaped, asked_in(case.item.input)), key=len, reverse=True)
+    return [_without(unescaped(prompt), asked) for prompt in prompts]
+
+
+def _without(prompt: str, asked: list[str]) -> str:
+    """Take out each text once, since a document may hold it too, as an FAQ holds the question."""
+    for text in asked:
+        before, found, after = prompt.rpartition(text) if len(text) >= SHORT else ("", "", "")
+        if found:
+            prompt = f"{before}\n{after}"
+    return prompt
