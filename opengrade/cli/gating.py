@@ -56,6 +56,10 @@ def evaluate(
         int | None,
         Option("--k", "-k", metavar="N", help="The cutoff for --retriever.  [default: 5]"),
     ] = None,
+    corpus: Annotated[
+        str | None,
+        Option(metavar="FOLDER", help="The app's documents, to be recognised in its prompts."),
+    ] = None,
     doc_id: Annotated[
         str | None,
         Option(metavar="KEY", help="The metadata key, or module:function, for a document's id."),

@@ -1,11 +1,11 @@
-"""The stretches of a corpus that a prompt holds: its longest matches, less footers and questions."""
+"""The stretches of a corpus in a prompt: its longest matches, less footers and questions."""
 
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
 from opengrade.corpus.excerpts import Excerpts
-from opengrade.corpus.index import BlockIndex, Lookup, Match
+from opengrade.corpus.index import BLOCK, BlockIndex, Lookup, Match
 from opengrade.corpus.reading import Corpus
 from opengrade.evidence.matching import PASSAGE, SHORT, squash
 from opengrade.models.documents import CORPUS_IDS, Document
@@ -135,13 +135,13 @@ def _worth(match: Match) -> tuple[bool, int]:
 
 def _is_quoted(prompt: bytes, match: Match, asked: bytes) -> bool:
     """Whether the question or the history accounts for a match, give or take a label."""
-    start, end = _core(match, 0 if match.is_whole else SHORT)
+    start, end = _core(match, 0 if match.is_whole else SHORT, least=BLOCK)
     return prompt[start:end] in asked
 
 
-def _core(match: Match, margin: int) -> tuple[int, int]:
-    """A match less a margin at each end, as far as that leaves a passage."""
-    margin = max(min(margin, (match.end - match.start - PASSAGE) // 2), 0)
+def _core(match: Match, margin: int, least: int = PASSAGE) -> tuple[int, int]:
+    """A match less a margin at each end, as far as that leaves `least` bytes."""
+    margin = max(min(margin, (match.end - match.start - least) // 2), 0)
     return match.start + margin, match.end - margin
 
 

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 from opengrade.client import Client
 from opengrade.client.test_sets import DatasetLike, read_test_set
 from opengrade.concurrency.loops import awaitable_twin
+from opengrade.corpus import CorpusSource
 from opengrade.experiments.experiment import Experiment, open_experiment, run_experiment
 from opengrade.experiments.options import Baseline, DocId, RunOptions, check_count
 from opengrade.experiments.planning import default_name, plan_experiment
@@ -48,6 +49,7 @@ def evaluate(
     executor: Executor | None = None,
     doc_id: DocId = None,
     cache: bool = False,
+    corpus: CorpusSource | None = None,
 ) -> ExperimentResult:
     """Run `task` on every item, score it, store it, and compare it with a baseline.
 
@@ -76,6 +78,8 @@ def evaluate(
         resume: Continue the latest experiment of this name and dataset.
         executor: Run the items on a process pool or a cluster.
         doc_id: A metadata key, or a function of a retrieved document, that gives its id.
+        corpus: The documents that the app searches: a folder, a map of id to text, or a list.
+            Each stretch of them in an answer prompt is then a retrieved document.
         cache: Answer the app's model and embedding calls from disk if they were made before.
     """
     return _run(dataset, task, RunOptions.from_arguments(locals()))
@@ -105,6 +109,7 @@ def evaluate_retrieval(
     resume: bool = False,
     executor: Executor | None = None,
     cache: bool = False,
+    corpus: CorpusSource | None = None,
 ) -> ExperimentResult:
     """Score retrieval alone, by default with hit, recall and MRR at `k`.
 

@@ -225,7 +225,7 @@ class Ledger:
     def facts(self) -> dict[str, Any]:
         """What scoring found out about the experiment as a whole, as changes to it."""
         experiment, judge = self.experiment, self._plan.judge
-        corpus = self._plan.corpus and self._plan.corpus.corpus
+        corpus = self._plan.corpus.corpus if self._plan.corpus else None
         notes = retrieval_notes(
             experiment, self.items.values(), self.runs.values(), self.ids, corpus
         )

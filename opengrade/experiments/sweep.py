@@ -12,6 +12,7 @@ from opengrade.apps.targets import check_sweep_function
 from opengrade.client import Client
 from opengrade.client.test_sets import DatasetLike, TestSet, read_test_set
 from opengrade.concurrency.loops import awaitable_twin
+from opengrade.corpus import CorpusSource
 from opengrade.experiments.experiment import run_experiment
 from opengrade.experiments.options import Baseline, DocId, RunOptions, check_count
 from opengrade.experiments.planning import (
@@ -57,6 +58,7 @@ def sweep(
     resume: bool = False,
     executor: Executor | None = None,
     doc_id: DocId = None,
+    corpus: CorpusSource | None = None,
     cache: bool = False,
 ) -> SweepResult:
     """Run every combination in `grid`, or each of `variants`, one after another, and rank them.

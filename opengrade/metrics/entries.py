@@ -58,14 +58,17 @@ def read_entry(written: str | Mapping[str, Any] | MetricsSetEntry) -> MetricsSet
 
 def split_name(name: str) -> tuple[str, int | None]:
     """The kind and the cutoff in a name such as `hit@3`. Raises ValueError for an unknown one."""
+    if name in KINDS:
+        return name, None
     short, at, cutoff = name.partition("@")
     if at and (kind := SHORT_NAMES.get(short.lower().removesuffix("_at_k"))):
         if not (cutoff.isdecimal() and int(cutoff) >= 1):
             raise ValueError(
-                f"The cutoff in {name!r} must be a whole number, 1 or more: write '{short}@5'."
+                f"The cutoff in {name!r} must be a whole number, 1 or more: write '{short}@5'. "
+                "Only hit@all and recall@all have none."
             )
         return kind, int(cutoff)
-    if name not in KINDS and name not in DEFAULT_JUDGED:
+    if name not in DEFAULT_JUDGED:
         _check_judged(name)
     return name, None
 

@@ -52,6 +52,8 @@ def grade(scorer: Scorer, case: Case) -> dict[str, Score]:
 def _grade_if_known(scorer: Scorer, case: Case) -> dict[str, Score]:
     """A metric that needs documents is an ERROR where they are unknown."""
     if case.unknown_documents and scorer.reads_documents and not scorer.lacks(case.item):
+        if scorer.prompts_suffice(case.item) and case.prompts():
+            return _grade(scorer, case)
         # A user's function may never look at the documents, so it gets its chance.
         scores = {} if scorer.needs_documents else _grade(scorer, case)
         if any(score.value is not None for score in scores.values()):

@@ -11,7 +11,14 @@ from itertools import product
 from typing import Literal
 
 from opengrade.metrics.paths import GoldIds, contested_among, locate
-from opengrade.models.documents import OWN_ID, SOURCE_ID, Document, id_text, metadata_field
+from opengrade.models.documents import (
+    CORPUS_IDS,
+    OWN_ID,
+    SOURCE_ID,
+    Document,
+    id_text,
+    metadata_field,
+)
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 _PART = re.compile(r"chunk|segment|split|node|line|row|sentence|paragraph|section|slide|part|seq")
@@ -44,7 +51,7 @@ class IdField:
         self._sampled = 0
         self._fixed = fixed is not None
         self._patterns: set[frozenset[str]] = set()
-        self._contradicted = False
+        self._contradicted = self._corpus_matched = False
         self._doubtful: set[str] = set()
         """Fields that matched only with small numbers, under a name that doesn't say id."""
         self._sample: Document | None = None
@@ -73,6 +80,8 @@ class IdField:
 
     def _watch_fields(self, document: Document) -> None:
         hits: dict[str, set[str]] = {}
+        # A stretch of the corpus gives its id for any field, so it has no say in the choice.
+        has_say = document.metadata.keys() != {CORPUS_IDS}
         for field, id_ in self.candidates(document):
             if id_ is None or not (meant := self._gold_ids.meant_by(id_)):
                 continue
@@ -80,12 +89,14 @@ class IdField:
                 self._doubtful.add(field)
                 continue
             hits[field] = set(meant)
-            if id_ in self._gold:
+            if id_ in self._gold and has_say:
                 self._exact.add(field)
             if source := locate(id_):
                 for gold in meant:
                     self._sources.setdefault(field, {}).setdefault(gold, set()).add(source.path)
-        if hits:
+        if hits and not has_say:
+            self._corpus_matched = True
+        elif hits:
             self._patterns.add(frozenset(hits))
             self._contradicted |= not set.intersection(*hits.values())
             self.matching = self.matching | hits.keys()
@@ -118,12 +129,14 @@ class IdField:
             return self.conflict
         if self.matching:
             return f"Gold ids were matched against {self._phrase()}."
+        if self._corpus_matched:
+            return "Gold ids were matched against the corpus's ids."
         values = [v for v, field in self._values.items() if quote_metadata or field == OWN_ID]
         gold, found = min(self._gold), f"and the documents have no {self.name}"
         if values:
             gold, value = _closest(sorted(self._gold)[:_SAMPLED_GOLD], values)
             found = f"and the closest value is {value!r}, in {self._values[value]}"
-        keys = ", ".join(list(self._sample.metadata)[:8])
+        keys = ", ".join([key for key in self._sample.metadata if key != CORPUS_IDS][:8])
         return (
             f"No retrieved document has a gold id: gold ids look like {gold!r}, {found}"
             + (f" (metadata keys: {keys})" if keys else "")

@@ -25,6 +25,14 @@ class Kind(NamedTuple):
     lacks: Callable[[DatasetItemResponse], str | None] = _lacks_nothing
     aspect: Aspect = "answer"
     threshold: float | None = None
+    prompts_suffice: Callable[[DatasetItemResponse], bool] = lambda item: False
+
+
+def _uncut(measure: retrieval.Measure) -> Kind:
+    build = partial(retrieval.over_all, measure)
+    return Kind(
+        build, {}, retrieval.lacks_gold, "retrieval", 0.8, prompts_suffice=retrieval.has_quotes
+    )
 
 
 def _ranked(measure: retrieval.Measure, threshold: float | None = None) -> Kind:
@@ -53,6 +61,8 @@ def _lacks_phrases(item: DatasetItemResponse) -> str | None:
 KINDS: dict[str, Kind] = {
     "hit_at_k": _ranked(ranking.hit, 0.8),
     "recall_at_k": _ranked(ranking.recall, 0.8),
+    "hit@all": _uncut(ranking.hit),
+    "recall@all": _uncut(ranking.recall),
     "precision_at_k": _ranked(ranking.precision),
     "mrr": _ranked(ranking.reciprocal_rank, 0.5),
     "map": _ranked(ranking.average_precision),
@@ -126,5 +136,6 @@ def builtin_scorer(
         spec,
         row.build(**settings),
         lacks=_lacks_nothing if settings.get("substring") else row.lacks,
+        prompts_suffice=row.prompts_suffice,
         reads_documents=row.aspect == "retrieval" or kind == "context_overlap",
     )

@@ -1,8 +1,9 @@
 """What the answer prompts were given, for the metrics that can do without a list of documents."""
 
 from opengrade.evidence.documents import asked_in
-from opengrade.evidence.matching import SHORT, unescaped
+from opengrade.evidence.matching import SHORT, squash, unescaped
 from opengrade.metrics.scorer import Case
+from opengrade.models.items import gold_quotes
 
 
 def given_texts(case: Case) -> list[str] | None:
@@ -15,7 +16,11 @@ def given_texts(case: Case) -> list[str] | None:
     if case.documents_source == "explicit" or not (prompts := case.prompts()):
         return None
     asked = sorted(map(unescaped, asked_in(case.item.input)), key=len, reverse=True)
-    return [_without(unescaped(prompt), asked) for prompt in prompts]
+    texts = [_without(unescaped(prompt), asked) for prompt in prompts]
+    question = unescaped(question_of(case.item.input) or "")
+    if any(squash(quote) in squash(question) for quote in gold_quotes(case.item)) and question:
+        return [text.replace(question, "\n") for text in texts]  # A template may repeat it.
+    return texts
 
 
 def _without(prompt: str, asked: list[str]) -> str:

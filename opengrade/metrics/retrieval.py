@@ -1,12 +1,13 @@
 """Retrieval metrics on a run: finding the item's gold, ids or quotes, among its documents."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from operator import itemgetter
 from reprlib import Repr
 from typing import Any, NamedTuple
 
 from opengrade.metrics import ranking
 from opengrade.metrics.paths import Contested, GoldIds
+from opengrade.metrics.prompts import given_texts
 from opengrade.metrics.ranking import Found
 from opengrade.metrics.scorer import Case
 from opengrade.models.items import DatasetItemResponse, gold_grades, gold_quotes
@@ -38,6 +39,10 @@ def lacks_gold(item: DatasetItemResponse) -> str | None:
 
 def lacks_quotes(item: DatasetItemResponse) -> str | None:
     return None if gold_quotes(item) else "expected_passages"
+
+
+def has_quotes(item: DatasetItemResponse) -> bool:
+    return bool(gold_quotes(item))
 
 
 def goes_by_quotes(item: DatasetItemResponse, documents: Iterable[tuple[str | None, str]]) -> bool:
@@ -106,11 +111,10 @@ class _Search:
             "quote_ranks": match.ranks,
             "retrieved_top_k": [document["id"] for document in documents[:MAX_LISTED_IDS]],
         }
-        lost = [quote for quote, rank in zip(quotes, match.ranks, strict=True) if rank is None]
         return _Top(
             ranking.find_quotes(match.ranks, match.sources),
             metadata,
-            f"Not in the top {k}: {_QUOTED.repr(lost)[1:-1]}" if lost else None,
+            _lost(f"the top {k}", quotes, match.ranks),
             sum(match.evidence) / (sum(match.sizes) or 1),
         )
 
@@ -132,6 +136,32 @@ def at_cutoff(measure: Measure, k: int) -> Callable[[Case], Score]:
         return Score(measure(found, k), None, explanation, metadata)
 
     return score
+
+
+def over_all(measure: Measure) -> Callable[[Case], Score]:
+    """A measure of all that reached the answer. Quotes are looked for in the prompts themselves."""
+
+    def score(case: Case) -> Score:
+        if has_quotes(case.item) and (texts := given_texts(case)) is not None:
+            return _quotes_in_prompts(measure, gold_quotes(case.item), texts)
+        return at_cutoff(measure, len(case.documents or ()))(case)
+
+    return score
+
+
+def _quotes_in_prompts(measure: Measure, quotes: Sequence[str], prompts: list[str]) -> Score:
+    from opengrade.metrics.quotes import locate_quotes
+
+    match = locate_quotes(quotes, prompts)
+    found = ranking.find_quotes(match.ranks, match.sources)
+    metadata = {N_QUOTES: len(quotes), "hits": len(found.ranks), "n_expected": found.n_gold}
+    explanation = _lost("the answer prompt", quotes, match.ranks)
+    return Score(measure(found, len(prompts)), None, explanation, metadata)
+
+
+def _lost(place: str, quotes: Sequence[str], ranks: Sequence[int | None]) -> str | None:
+    lost = [quote for quote, rank in zip(quotes, ranks, strict=True) if rank is None]
+    return f"Not in {place}: {_QUOTED.repr(lost)[1:-1]}" if lost else None
 
 
 def evidence_share(k: int) -> Callable[[Case], Score]:

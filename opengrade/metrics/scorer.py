@@ -40,6 +40,8 @@ class Case:
     """The run as other libraries' metrics see it, also made once."""
     prompts: Callable[[], list[str]] = list
     """Gives the answer prompts, where they were seen and stored, also if `documents` is None."""
+    documents_source: str | None = None
+    """See `Run.documents_source`."""
     unknown_documents: str | None = None
     """Why the documents can't be told. A metric that needs them is an ERROR with this."""
     contested_ids: Contested | None = None
@@ -65,6 +67,8 @@ class Scorer:
     """Raises, without scoring, if this run lacks an argument that the metric asks for."""
     is_mapped: bool = False
     """Whether a key mapping says where its answer is, so that the run's own may be empty."""
+    prompts_suffice: Callable[[DatasetItemResponse], bool] = lambda item: False
+    """Whether this item can be scored from the answer prompts, with no list of documents."""
 
     @property
     def needs_documents(self) -> bool:

@@ -37,7 +37,7 @@ _WHY_UNKNOWN: dict[str | None, str] = {
     "unseen_prompt": f"the answer's prompt was not recorded. Record it, or {_DECLARE}.",
     "unseen_search": (
         "no search was seen, though other runs had one. It may have been cached, or made on "
-        f"another thread. To say what was used, {_DECLARE}, with [] for nothing."
+        f"another thread. Pass corpus=, or {_DECLARE}, with [] for nothing."
     ),
 }
 

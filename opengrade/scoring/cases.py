@@ -54,6 +54,7 @@ def case_of(
     context = context_of(run, documents)
     case = Case(item, stored, documents, context, run.trace_id, run.repeat, conflict, spans, output)
     case.contested_ids = experiment.contested_ids
+    case.documents_source = run.documents_source
     if run.evidence is not None:
         case.prompts = run.prompts
     if documents is None and experiment.retrieval_seen:

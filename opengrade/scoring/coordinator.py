@@ -208,7 +208,9 @@ class Coordinator:
         unseen = self._experiment.retrieval_seen is False
         return {
             scorer.spec.name: _NO_RETRIEVAL
-            if unseen and scorer.spec.aspect == "retrieval"
+            if unseen
+            and scorer.spec.aspect == "retrieval"
+            and not scorer.prompts_suffice(subject.item)
             else grade_failure(scorer, subject.item)
             for scorer in scorers
         }

@@ -2,18 +2,35 @@
 
 from collections.abc import Collection, Iterable
 
+from opengrade.corpus import Corpus
+from opengrade.evidence.unexplained import holds_unexplained_passages
 from opengrade.metrics.ids import IdField
 from opengrade.metrics.retrieval import goes_by_quotes, lacks_gold
 from opengrade.models.evidence import RunEvidence, why_unknown
 from opengrade.models.experiments import ExperimentResponse
-from opengrade.models.items import DatasetItemResponse, gold_grades
+from opengrade.models.items import DatasetItemResponse, gold_grades, gold_quotes
 from opengrade.models.privacy import CONTENT_NOTE
 from opengrade.models.runs import Run
 from opengrade.scoring.cases import RunToScore
 
+_SAMPLED_ITEMS = 50
+_FROM_PROMPTS = ("hit@all", "recall@all")
 _NO_RETRIEVAL = (
-    "No retrieval was seen, so retrieval metrics have no score. Retrieve through a LangChain or "
-    "LlamaIndex retriever, or call opengrade.set_retrieval_documents(documents) in the task."
+    "No retrieval was seen, nor any model call, so retrieval metrics have no score. Call "
+    "opengrade.set_retrieval_documents(documents) in the task."
+)
+_NO_SEARCH = (
+    "No retrieval was seen, only prompts, so ranks and ids have no score. Pass the documents that "
+    'the app searches: evaluate(..., corpus="docs/").'
+)
+_QUOTES_DO = ' Quotes as gold score without them: metrics=["recall@all"].'
+_NOT_THIS_CORPUS = (
+    "No answer prompt holds text of the corpus, so ranks and ids have no score. Pass the texts "
+    "as the app shows them to its model: evaluate(..., corpus={id: text, ...})."
+)
+_UNEXPLAINED = (
+    "Answer prompts hold long passages that no search or corpus explains. To count them as "
+    'documents, pass all that the app searches: evaluate(..., corpus="docs/").'
 )
 _NOT_IN_PROMPT = (
     "the answer prompt held none of the retrieved texts, so no documents count. If your code "
@@ -32,23 +49,50 @@ def retrieval_notes(
     items: Iterable[DatasetItemResponse],
     runs: Collection[RunToScore],
     ids: IdField,
+    corpus: Corpus | None,
 ) -> dict[str, str | None]:
     """The summary's sentences, by topic. None takes back a note of an earlier attempt."""
-    unseen = (
-        experiment.retrieval_seen is False
-        and any(spec.aspect == "retrieval" for spec in experiment.metrics)
-        and not all(map(lacks_gold, items))
-    )
     all_runs = [one.run for one in runs]
     by_ids = any(_goes_by_ids(one.item, one.run, experiment.id_field) for one in runs)
     return {
-        "documents": _NO_RETRIEVAL if unseen else None,
+        "documents": _why_unseen(experiment, items, runs, corpus),
+        "corpus": " ".join(corpus.notes if corpus else ()) or None,
+        "unexplained passages": _UNEXPLAINED if _has_unexplained(runs) else None,
         "unseen prompts": _PROMPT_NOT_SEEN if any(map(_answered_unseen, all_runs)) else None,
         "unclear documents": _caveats(all_runs) if experiment.retrieval_seen else None,
         "id_field": ids.describe(quote_metadata=CONTENT_NOTE not in experiment.notes)
         if by_ids
         else None,
     }
+
+
+def _why_unseen(
+    experiment: ExperimentResponse,
+    items: Iterable[DatasetItemResponse],
+    runs: Collection[RunToScore],
+    corpus: Corpus | None,
+) -> str | None:
+    """Say what to pass, if retrieval metrics lack a score because no search was seen."""
+    kinds = {spec.kind for spec in experiment.metrics if spec.aspect == "retrieval"}
+    if experiment.retrieval_seen is not False or not kinds:
+        return None
+    if not (with_gold := [item for item in items if not lacks_gold(item)]):
+        return None
+    if not any(one.run.evidence and one.run.evidence.calls for one in runs):
+        return _NO_RETRIEVAL
+    if corpus is not None:
+        return _NOT_THIS_CORPUS
+    has_quotes = all(map(gold_quotes, with_gold))
+    if has_quotes and kinds <= {*_FROM_PROMPTS, "evidence_share"}:
+        return None
+    return _NO_SEARCH + (_QUOTES_DO if has_quotes and kinds.isdisjoint(_FROM_PROMPTS) else "")
+
+
+def _has_unexplained(runs: Collection[RunToScore]) -> bool:
+    """Look at a sample of the items, one run of each, whose documents a prompt showed."""
+    read = {one.item.id: one for one in runs if one.run.documents_source == "prompt"}
+    sample = [read[id_] for id_ in sorted(read)[:_SAMPLED_ITEMS]]
+    return holds_unexplained_passages([(one.item.input, one.run) for one in sample])
 
 
 def _caveats(runs: list[Run]) -> str | None:

@@ -125,6 +125,7 @@ class Evaluation(Part):
     metrics: Annotated[list[Any], BeforeValidator(_listed)] | None = None
     from_experiment: str | None = None
     k: Count | None = None
+    corpus: str | None = None
     doc_id: str | None = None
     name: str | None = None
     params: dict[str, Any] | None = None

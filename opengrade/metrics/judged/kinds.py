@@ -24,6 +24,7 @@ class JudgedKind:
     aspect: Aspect = "answer"
     lacks: Callable[[DatasetItemResponse], str | None] = lambda item: None
     reads_documents: bool = False
+    prompts_suffice: Callable[[DatasetItemResponse], bool] = lambda item: False
 
 
 def _one_of(*choices: str) -> Option:
@@ -75,7 +76,9 @@ _of_context = partial(
 JUDGED_KINDS: dict[str, JudgedKind] = {
     "context_precision": _of_context(coverage.context_precision, _METHODS | {"k": count(None)}),
     "context_recall": _of_context(coverage.context_recall, _CLAIMS),
-    "groundedness": JudgedKind(grounding.groundedness, _CLAIMS, reads_documents=True),
+    "groundedness": JudgedKind(
+        grounding.groundedness, _CLAIMS, reads_documents=True, prompts_suffice=lambda item: True
+    ),
     "correctness": JudgedKind(
         coverage.correctness, _CLAIMS | {"scoring": _one_of("recall", "f1")}, lacks=lacks_reference
     ),
@@ -119,7 +122,14 @@ def judged_scorer(
     ]
     spec.judge = judge_identity(session, settings, told)
     score = scoring(judged.reviewer, settings, session)
-    return Scorer(spec, score, "remote", judged.lacks, judged.reads_documents)
+    return Scorer(
+        spec,
+        score,
+        "remote",
+        judged.lacks,
+        judged.reads_documents,
+        prompts_suffice=judged.prompts_suffice,
+    )
 
 
 def _uses_phrases(config: Config) -> bool:
