@@ -3,6 +3,7 @@
 from opengrade.evidence.documents import asked_in
 from opengrade.evidence.matching import SHORT, squash, unescaped
 from opengrade.metrics.scorer import Case
+from opengrade.models.chat import question_of
 from opengrade.models.items import gold_quotes
 
 
