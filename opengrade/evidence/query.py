@@ -14,7 +14,7 @@ def search_query(
 ) -> str | None:
     """The query of the last search that found all the documents, else of the top one's finder.
 
-    With no search, it is the last text that was embedded before `answered_at`.
+    With no search, or one by vector, it is the last text that was embedded before `answered_at`.
     """
     found: dict[Step, list[DocumentList]] = {}
     for listed in lists:
@@ -30,7 +30,8 @@ def search_query(
         with_top.sort(key=lambda search: ranks[search][wanted[0]])
         searches = with_all or with_top[:1] or searches
     searches = searches or [step for step in steps if step.kind == "RETRIEVER"]
-    return _query(searches[-1]) if searches else _last_embedded(steps, answered_at)
+    query = _query(searches[-1]) if searches else None
+    return _last_embedded(steps, answered_at) if query is None else query
 
 
 def _last_embedded(steps: list[Step], before: int | None) -> str | None:

@@ -11,7 +11,7 @@ from opengrade.evidence.replies import run_texts
 from opengrade.experiments.options import RunOptions
 from opengrade.models.answers import stored_output
 from opengrade.models.attributes import DATASET_ITEM_ID, EXPERIMENT_ID, REPEAT
-from opengrade.models.documents import Document, id_text, to_document
+from opengrade.models.documents import Document, id_text, to_documents
 from opengrade.models.items import DatasetItemResponse, private_copy
 from opengrade.models.plain import plain
 from opengrade.models.runs import ItemRun, Run
@@ -131,7 +131,7 @@ class LiveRun(RunToScore):
         if view.has_output or view.output is not None:
             record.output = view.output
         if view.documents is not None:
-            record.documents = [to_document(document) for document in view.documents]
+            record.documents = to_documents(view.documents)
 
     def conclude(self, options: RunOptions, logged: dict[str, Any] | None = None) -> Self:
         """Fill in `run` from the trace of the stopped task. `logged` is added to its context."""

@@ -4,6 +4,8 @@ The process is the user's, so a hook is on only while something needs it. One th
 for good is an `ExitStack`, since a generator's `finally` would run in mid-shutdown.
 """
 
+import inspect
+import re
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
@@ -33,6 +35,33 @@ def wrapped_method(owner: Any, name: str, wrapper: Wrapper) -> ExitStack:
     hook = ExitStack()
     hook.callback(unwrap)
     return hook
+
+
+def wrapped_subclasses(base: type, names: re.Pattern[str], wrapper: Wrapper) -> ExitStack:
+    """Wrap the methods of these names in a class and its subclasses, also those defined later."""
+    hooks, done = ExitStack(), set()
+
+    def wrap(owner: type) -> None:
+        if owner in done:
+            return
+        done.add(owner)
+        mixins = [other for other in owner.__mro__ if other is owner or base not in other.__mro__]
+        for name in {name for other in mixins for name in vars(other) if names.fullmatch(name)}:
+            definer = next(other for other in owner.__mro__ if name in vars(other))
+            if definer in mixins and inspect.isfunction(vars(definer)[name]):
+                hooks.enter_context(wrapped_method(owner, name, wrapper))
+        for subclass in type.__subclasses__(owner):
+            wrap(subclass)
+
+    def on_subclass(cls: type, /, **options: Any) -> None:
+        super(base, cls).__init_subclass__(**options)  # type: ignore[arg-type]
+        wrap(cls)
+
+    if "__init_subclass__" not in vars(base):
+        setattr(base, "__init_subclass__", classmethod(on_subclass))  # noqa: B010
+        hooks.callback(delattr, base, "__init_subclass__")
+    wrap(base)
+    return hooks
 
 
 class SharedHooks:

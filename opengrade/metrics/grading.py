@@ -51,6 +51,8 @@ def grade(scorer: Scorer, case: Case) -> dict[str, Score]:
 
 def _grade_if_known(scorer: Scorer, case: Case) -> dict[str, Score]:
     """A metric that needs documents is an ERROR where they are unknown."""
+    if case.unknown_text and scorer.needs_texts and not scorer.lacks(case.item):
+        return {scorer.spec.name: Score(None, ERROR, case.unknown_text)}
     if case.unknown_documents and scorer.reads_documents and not scorer.lacks(case.item):
         if scorer.prompts_suffice(case.item) and case.prompts():
             return _grade(scorer, case)

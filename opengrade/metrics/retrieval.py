@@ -124,8 +124,8 @@ def at_cutoff(measure: Measure, k: int) -> Callable[[Case], Score]:
         if case.documents is None:
             return _NO_RETRIEVAL
         search = _Search.of(case, case.documents)
-        if search.by_quotes and search.has_no_text:
-            return _NO_TEXT
+        if search.by_quotes and (search.has_no_text or case.unknown_text):
+            return Score(None, ERROR, case.unknown_text) if case.unknown_text else _NO_TEXT
         if case.id_conflict and not search.by_quotes:
             return Score(None, ERROR, case.id_conflict)
         found, metadata, explanation, _ = search.top(k)

@@ -40,6 +40,8 @@ class Case:
     """The run as other libraries' metrics see it, also made once."""
     prompts: Callable[[], list[str]] = list
     """Gives the answer prompts, where they were seen and stored, also if `documents` is None."""
+    unknown_text: str | None = None
+    """Why a document's text can't be told. A metric that reads texts is an ERROR with this."""
     documents_source: str | None = None
     """See `Run.documents_source`."""
     unknown_documents: str | None = None
@@ -75,6 +77,12 @@ class Scorer:
         """Whether it has no score without documents. A user's function may never look at them."""
         is_users = self.spec.kind == "custom" and self.spec.aspect != "retrieval"
         return self.reads_documents and not is_users
+
+    @property
+    def needs_texts(self) -> bool:
+        """Whether it reads the documents' texts whatever the gold, as no ranking metric does."""
+        is_ranking = self.spec.aspect == "retrieval" and self.pace != "remote"
+        return self.needs_documents and not is_ranking
 
 
 class Several(dict[str, Any]):

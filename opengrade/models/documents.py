@@ -1,9 +1,12 @@
 """Retrieved documents, whichever framework or shape they come in."""
 
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
+
+from opengrade.models.hits import hits_in, stored_row
 
 OWN_ID = "id"
 SOURCE_ID = "source_id"
@@ -12,6 +15,9 @@ CORPUS_IDS = "corpus_ids"
 _METADATA = "metadata."
 _TEXT_KEYS = ("text", "page_content", "content")
 _READ_KEYS = frozenset({"id", "score", "metadata", *_TEXT_KEYS})
+_LABEL_KEY = re.compile(r"title|name|source|path|file|url|head|section|author|query|(^|_)id$", re.I)
+_PASSAGE = re.compile(r"(\S+\s+){4}\S|[^\x00-\x7f]{12}")
+"""Five words, or as much in a script with no spaces."""
 
 
 @dataclass(slots=True)
@@ -73,8 +79,32 @@ def id_text(value: Any) -> str | None:
     return str(value)
 
 
+def to_documents(found: Any) -> list[Document]:
+    """Read a ranking: a list of what `to_document` takes, or a vector store's whole reply."""
+    return [to_document(hit) for hit in ranking_in(found)]
+
+
+def ranking_in(found: Any) -> Iterable[Any]:
+    """The members of a ranking, whether it is a store's reply or anything iterable."""
+    hits = hits_in(found)
+    return found if hits is None else hits
+
+
+def why_textless(documents: Iterable[Document]) -> str | None:
+    """Say so if a document's text could not be found. One that is only an id has none to find."""
+    for document in (document for document in documents if not document.text):
+        if keys := _passage_keys(document.metadata):
+            return (
+                f"The text of the document {document.id!r} may be any of {keys}. Say which: "
+                f"[{{'id': ..., 'text': hit[{keys[0]!r}]}} for hit in hits]."
+            )
+        if document.id is None and document.source_id is None and not document.metadata:
+            return "A document has no id and no text. Give each as {'id': ..., 'text': ...}."
+    return None
+
+
 def to_document(value: Any) -> Document:
-    """Read a string, a dict, a (document, score) pair, or an object like the frameworks' own.
+    """Read a string, a dict, a store's hit, a (document, score) pair, or a framework's object.
 
     Raises TypeError for anything with neither an id nor a text.
     """
@@ -103,12 +133,34 @@ def to_document(value: Any) -> Document:
 
 
 def _from_mapping(row: Mapping[Any, Any]) -> Document:
+    text = next((row[key] for key in _TEXT_KEYS if row.get(key) is not None), None)
+    if text is None and (stored := stored_row(row)) is not None:
+        return _from_row(stored, row)
+    return _from_row(row, row)
+
+
+def _from_row(row: Mapping[Any, Any], original: Any) -> Document:
     metadata = {str(key): value for key, value in row.items() if key not in _READ_KEYS}
     metadata |= _metadata(row.get("metadata"))
-    text = next((row[key] for key in _TEXT_KEYS if row.get(key) is not None), "")
+    text = next((row[key] for key in _TEXT_KEYS if row.get(key) is not None), None)
+    text = _take_text(metadata) if text is None else str(text)
     return Document(
-        id_text(row.get("id")), str(text), _number(row.get("score")), metadata, None, row
+        id_text(row.get("id")), text, _number(row.get("score")), metadata, None, original
     )
+
+
+def _take_text(metadata: dict[str, Any]) -> str:
+    """Take the text out of what was stored with a hit: by its name, or as the only passage."""
+    keys = [key for key in _TEXT_KEYS if isinstance(metadata.get(key), str)][:1]
+    keys = keys or _passage_keys(metadata)
+    return str(metadata.pop(keys[0])) if len(keys) == 1 else ""
+
+
+def _passage_keys(metadata: dict[str, Any]) -> list[str]:
+    texts = ((key, value) for key, value in metadata.items() if isinstance(value, str))
+    return [
+        key for key, text in texts if _PASSAGE.search(text[:200]) and not _LABEL_KEY.search(key)
+    ]
 
 
 def _from_page(page: Any) -> Document:
@@ -127,6 +179,11 @@ def _from_object(value: Any, node: Any) -> Document:
         return Document(node.node_id, node.get_content(), score, metadata, node.ref_doc_id, value)
     id_ = id_text(getattr(node, "id", None))
     text = next((getattr(node, key) for key in _TEXT_KEYS if hasattr(node, key)), None)
+    if text is None and (stored := stored_row(value)) is not None:
+        return _from_row(stored, value)
+    if text is None:
+        own = getattr(value, "_asdict", lambda: getattr(value, "__dict__", {}))()
+        text = _take_text(metadata) or _take_text(_metadata(own)) or None
     if id_ is None and text is None:
         raise TypeError(
             f"A {type(value).__name__} is not a document. Give dicts with 'id' and 'text', "

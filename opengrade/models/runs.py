@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from opengrade.models.documents import Document, Stage
+from opengrade.models.documents import Document, Stage, ranking_in
 from opengrade.models.evidence import RunEvidence, unpack_prompt
 from opengrade.models.items import DatasetItemResponse
 from opengrade.models.scores import Score
@@ -92,6 +92,6 @@ class ItemRun:
         if output is not _MISSING:
             self.output, self.has_output, self._explicit_output = output, True, True
         if documents is not None:
-            self.documents = list(documents)  # type: ignore[arg-type]  # read when the run ends
+            self.documents = list(ranking_in(documents))  # read when the run ends
         if context is not None:
             self.context.update(context)

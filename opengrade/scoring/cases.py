@@ -6,6 +6,7 @@ from typing import Any
 
 from opengrade.metrics.paths import why_ambiguous
 from opengrade.metrics.scorer import Case, Scorer
+from opengrade.models.documents import why_textless
 from opengrade.models.evidence import why_unknown
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.items import DatasetItemResponse, gold_grades
@@ -54,6 +55,7 @@ def case_of(
     context = context_of(run, documents)
     case = Case(item, stored, documents, context, run.trace_id, run.repeat, conflict, spans, output)
     case.contested_ids = experiment.contested_ids
+    case.unknown_text = why_textless(run.documents) if run.documents else None
     case.documents_source = run.documents_source
     if run.evidence is not None:
         case.prompts = run.prompts

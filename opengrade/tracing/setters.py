@@ -9,7 +9,8 @@ from typing import Any, ParamSpec
 import orjson
 
 from opengrade.models.attributes import METADATA, SESSION_ID, TAGS, USER_ID
-from opengrade.models.documents import Document, to_document
+from opengrade.models.documents import Document, ranking_in, to_document
+from opengrade.models.hits import hits_in
 from opengrade.models.secrets import describe_error
 from opengrade.tracing.channel import log
 from opengrade.tracing.foreign import foreign_span, write_step
@@ -71,9 +72,9 @@ class Setters:
 
         Each is a dict or an object with `id` and optionally `text`, `score` and `metadata`. One
         without an id keeps its rank for metrics, and is left out of the span's
-        `retrieval.documents` with a warning.
+        `retrieval.documents` with a warning. A vector store's whole reply is read too.
         """
-        if isinstance(documents, str | Mapping):
+        if isinstance(documents, str | Mapping) and hits_in(documents) is None:
             raise TypeError("Pass a list of documents, not a single one.")
         ranked = None
         for step in self._current_steps():
@@ -186,7 +187,7 @@ class Setters:
             write_step(span, stand_in, tracer.capture_content)
 
     def _read_documents(self, documents: Iterable[object]) -> list[Document]:
-        ranked = [_read_document(document) for document in documents]
+        ranked = [_read_document(document) for document in ranking_in(documents)]
         if any(document.id is None for document in ranked):
             self._get_tracer().warn(
                 "set_retrieval_documents got a document without an id. It keeps its rank for "

@@ -9,7 +9,6 @@ from langchain_core.language_models import FakeListLLM
 from langchain_core.runnables import RunnableLambda
 
 import opengrade
-from opengrade import Opengrade
 
 pytestmark = pytest.mark.usefixtures("quiet")
 
@@ -24,7 +23,10 @@ IDS = [
     {"input": QUESTIONS[1], "expected_doc_ids": ["delivery.md"]},
 ]
 QUOTES = [
-    {"input": QUESTIONS[0], "expected_passages": ["within nine working days", "another frame size"]},
+    {
+        "input": QUESTIONS[0],
+        "expected_passages": ["within nine working days", "another frame size"],
+    },
     {"input": QUESTIONS[1], "expected_passages": ["takes twelve working days"]},
 ]
 MODEL = FakeListLLM(responses=["That is in the notes, somewhere."])
@@ -78,7 +80,10 @@ def test_stretches_are_scored_diagnosed_and_stored(og, folder):
 def test_every_entry_point_takes_a_corpus(og):
     given = {"dataset": IDS, "metrics": ["hit@5"]}
     swept = og.sweep(
-        task=lambda item, params: APP(item), grid={"n": [1, 2]}, corpus=iter(PAGES.values()), **given
+        task=lambda item, params: APP(item),
+        grid={"n": [1, 2]},
+        corpus=iter(PAGES.values()),
+        **given,
     )
     assert [len(run.result.items[0].documents) for run in swept.runs] == [2, 2]
     assert og.evaluate_retrieval(retriever=APP, corpus=PAGES, **given).metrics["hit@5"] == 0.5
@@ -171,4 +176,7 @@ def test_gold_ids_count_at_any_rank(og):
     def app(item):
         opengrade.set_retrieval_documents([*map(str, range(30)), "returns.md"])
 
-    assert scores(og.evaluate(dataset=IDS, task=app, metrics=["recall@all"]), "recall@all") == [1, 0]
+    assert scores(og.evaluate(dataset=IDS, task=app, metrics=["recall@all"]), "recall@all") == [
+        1,
+        0,
+    ]

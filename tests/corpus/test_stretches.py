@@ -92,7 +92,9 @@ def test_a_passage_that_two_pages_share_has_both_ids():
 
 
 def test_of_two_versions_of_a_page_the_one_shown_is_found():
-    text = "You may return a bicycle within {} days of delivery if it has hardly been ridden at all."
+    text = (
+        "You may return a bicycle within {} days of delivery if it has hardly been ridden at all."
+    )
     corpus = {"old": text.format(30), "new": text.format(45)}
     (document,) = found(corpus, f"Notes: {corpus['new']}")
     assert (document.text, document.metadata) == (corpus["new"], {"corpus_ids": ["new"]})

@@ -12,6 +12,7 @@ APPS = {f"langchain-{name}": app for name, app in langchain_apps.APPS.items()}
 APPS |= {f"llama_index-{name}": app for name, app in llama_index_apps.APPS.items()}
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 UNOBSERVED = {"langchain-vector_store_in_lambda"}
+"""OpenInference's instrumentor records no search of a store."""
 
 
 def ids_of(documents, app):
@@ -35,7 +36,7 @@ def test_an_experiments_stored_spans_give_the_documents_of_its_runs(og, name):
     traces = {trace.id: trace for trace in og.traces(limit=None)}
     for run, case in zip(result.items, app.cases, strict=True):
         seen = observe_spans(traces[run.trace_id].spans)
-        assert ids_of(seen.documents, app) == (None if name in UNOBSERVED else case.doc_ids)
+        assert ids_of(seen.documents, app) == case.doc_ids
         assert [d.text for d in seen.documents or ()] == [d["text"] for d in run.documents or ()]
         assert seen.search_query == run.context.get("search_query")
 
@@ -52,7 +53,7 @@ def test_a_production_trace_gives_the_documents(og, name):
             assert og.flush()
             (trace,) = [trace for trace in og.traces() if trace.id == request.trace_id]
             documents = observe_spans(trace.spans).documents
-            assert ids_of(documents, app) == (None if name in UNOBSERVED else case.doc_ids)
+            assert ids_of(documents, app) == case.doc_ids
     finally:
         og.uninstrument()
 

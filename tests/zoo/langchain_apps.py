@@ -341,7 +341,7 @@ def parallel_retrievers():
 
 @app
 def vector_store_in_lambda():
-    """No retriever run and no Document in any run's input or output."""
+    """The store is searched directly, and no run has a Document as its input or output."""
     store = vector_store()
     docs = RunnableLambda(lambda question: join(store.similarity_search(question, k=3)))
     return str_app(docs, [Case(Q_SHIP, SHIP)], formatter=lambda text: text)

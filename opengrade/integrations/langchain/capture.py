@@ -1,14 +1,16 @@
 """Adding a handler to LangChain runs that were given none."""
 
 import threading
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import Any, cast
 
 from langchain_core.tracers.context import register_configure_hook
 
 from opengrade.integrations.destination import in_experiment
+from opengrade.integrations.hooks import SharedHooks
 from opengrade.integrations.langchain.handler import OpengradeCallbackHandler
+from opengrade.integrations.langchain.stores import store_hooks
 from opengrade.tracing.record import current_step, suppressed
 
 EXPERIMENT_HANDLER = OpengradeCallbackHandler()
@@ -30,6 +32,7 @@ class _Hook:
 
 _hook = _Hook()
 _lock = threading.Lock()
+_stores = SharedHooks(lambda: store_hooks(_hook.get))
 
 
 def install() -> None:
@@ -43,7 +46,7 @@ def install() -> None:
 def hooks(module: str) -> AbstractContextManager[None]:
     """What the registry holds during an experiment. Outside an item the hook gives no handler."""
     install()
-    return nullcontext()
+    return _stores
 
 
 class LangChainInstrumentor:
@@ -51,9 +54,16 @@ class LangChainInstrumentor:
 
     def instrument(self, *, og: Any = None, tracer_provider: Any = None) -> None:
         """Start tracing. The arguments are those of `OpengradeCallbackHandler`."""
-        _hook.instrumented = OpengradeCallbackHandler(og=og, tracer_provider=tracer_provider)
+        handler = OpengradeCallbackHandler(og=og, tracer_provider=tracer_provider)
         install()
+        with _lock:
+            if _hook.instrumented is None:
+                _stores.hold()
+            _hook.instrumented = handler
 
     def uninstrument(self) -> None:
         """Stop tracing. Handlers and experiments go on as they were."""
-        _hook.instrumented = None
+        with _lock:
+            if _hook.instrumented is not None:
+                _stores.release()
+            _hook.instrumented = None

@@ -6,8 +6,10 @@ exception that a handler raises.
 """
 
 from collections.abc import Sequence
+from contextvars import ContextVar
 from typing import Any
 from uuid import UUID
+from weakref import ref
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage, ToolMessage
@@ -47,6 +49,7 @@ from opengrade.tracing.values import snapshot
 open_steps = OpenSteps()
 _salts = {0}
 """Each tracer provider of the user's gets its own copy of a run, under keys made with its salt."""
+_last_retriever: ContextVar[ref[Step] | None] = ContextVar("opengrade_retriever", default=None)
 _NOT_COPIED = frozenset({str, ChatPromptValue, StringPromptValue})
 _SESSION_KEYS = ("session_id", "thread_id", "conversation_id")
 _CONTROL_FLOW = ("GraphBubbleUp", "GraphInterrupt")
@@ -94,9 +97,10 @@ class OpengradeCallbackHandler(BaseCallbackHandler):
 
     def on_retriever_start(self, serialized: Any, query: Any, **run: Any) -> None:
         if (step := self._start("RETRIEVER", serialized, run)) is not None:
+            _last_retriever.set(ref(step))
             if isinstance(query, str):
                 step.query = query
-            else:
+            elif query is not None:
                 step.input, step.query = snapshot(query), _query_in(query)
 
     def on_retriever_end(self, documents: Sequence[Any], *, run_id: UUID, **run: Any) -> None:
@@ -178,6 +182,15 @@ class OpengradeCallbackHandler(BaseCallbackHandler):
     def _take(self, run_id: UUID) -> Step | None:
         step = open_steps.pop(run_id.int ^ self._salt)
         return open_steps.pop(run_id.int) if step is None and self._salt else step
+
+
+def is_in_retriever() -> bool:
+    """Whether the running code is a retriever's, whose step stands for the searches it makes."""
+    last = _last_retriever.get()
+    step = last() if last else None
+    while step is not None and (step.kind != "RETRIEVER" or step.end_ns is not None):
+        step = step.parent
+    return step is not None
 
 
 def _enclosing_step() -> Step | None:

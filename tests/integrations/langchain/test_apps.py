@@ -6,8 +6,6 @@ from tests.integrations.langchain import cookbook_apps, tutorial_apps
 
 APPS = langchain_apps.APPS | tutorial_apps.APPS | cookbook_apps.APPS
 UNSEEN = tutorial_apps.UNSEEN
-UNOBSERVABLE = {"vector_store_in_lambda"}
-WITHOUT_QUERY = {"graph_vector_store", *UNOBSERVABLE}
 
 
 def dataset_of(app, concurrency):
@@ -22,11 +20,8 @@ def dataset_of(app, concurrency):
 def assert_retrieval(name, result, cases):
     for run, case in zip(result.items, cases, strict=True):
         assert run.error is None
-        if name in UNOBSERVABLE:
-            assert run.documents is None
-        else:
-            assert [document["id"] for document in run.documents] == case.doc_ids
-        query = None if name in WITHOUT_QUERY or case.search_query == UNSEEN else case.search_query
+        assert [document["id"] for document in run.documents] == case.doc_ids
+        query = None if case.search_query == UNSEEN else case.search_query
         assert run.context.get("search_query") == query
 
 
