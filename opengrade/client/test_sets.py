@@ -73,7 +73,13 @@ def read_test_set(runtime: Runtime, source: Any, task_type: str | None = None) -
         return source
     if isinstance(source, str | DatasetResponse) and (stored := _find(runtime, source)):
         return TestSet(stored, _runnable_items(runtime, stored), is_stored=True)
-    loaded = datasets.load_dataset(source)
+    return as_test_set(runtime, datasets.load_dataset(source), task_type)
+
+
+def as_test_set(
+    runtime: Runtime, loaded: datasets.LoadedDataset, task_type: str | None = None
+) -> TestSet:
+    """Make the record of items that were just read."""
     dataset = DatasetResponse(
         id=new_id(),
         project_id=runtime.project.id,

@@ -10,7 +10,7 @@ from typing import Any
 from opengrade.datasets.table import MAX_CELL, MAX_NESTING, TOO_DEEP, CellError, Table
 from opengrade.models.plain import plain
 
-_MAX_PYTHON = 1_000_000  # Python's parser needs hundreds of bytes for each character
+MAX_PYTHON = 1_000_000  # Python's parser needs hundreds of bytes for each character
 _STRING = re.compile(r"""('(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?)(\s+(?=['"]))?""", re.S)
 _STRUCTURE = re.compile(r"""[\[({]\s*(?:[\[({]\s*)*+(?:['"“‘„]|np\.|[\])}]$)""")
 _TABLE = re.compile(r"\A\s*\||^[ \t]*\|.*\|[ \t]*$|--:? ?\| ?:?--", re.M)
@@ -88,7 +88,7 @@ def _parse(text: str) -> Any:
     try:
         return JSON.decode(text.replace("'", '"') if simple else text)
     except json.JSONDecodeError:
-        if len(text) > _MAX_PYTHON:
+        if len(text) > MAX_PYTHON:
             raise
     # NumPy prints ['a' 'b'], which Python would read as the one text 'ab'.
     text = _STRING.sub(lambda match: match[1] + ("," if match[2] else ""), text)

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
-from opengrade.datasets import gold, names
+from opengrade.datasets import gold, log_names, names
 from opengrade.datasets.cells import clean, filled_values, structure
-from opengrade.datasets.names import CLEAR, EXACT, LIKELY, folded
+from opengrade.datasets.names import CLEAR, EXACT, LIKELY
+from opengrade.datasets.spelling import folded
 from opengrade.datasets.table import CellError, DatasetError, Table
 from opengrade.models.documents import id_text
 from opengrade.models.errors import DatasetColumnError
@@ -36,6 +37,8 @@ class Plan:
     """The column to read where a row leaves the first one empty."""
     keys: dict[str, str] = field(default_factory=dict)
     """For each column that stays in the metadata, its key there."""
+    logged: Mapping[str, str] = field(default_factory=dict)
+    """In a log, the columns that are read as the app's run, and so are no part of an item."""
     notes: list[str] = field(default_factory=list)
 
     def respelled(self) -> dict[str, str]:
@@ -56,10 +59,12 @@ def check_choice(chosen: Chosen) -> None:
             )
 
 
-def plan_columns(table: Table, chosen: Chosen) -> Plan:
+def plan_columns(table: Table, chosen: Chosen, logged: Mapping[str, str]) -> Plan:
     """Read the user's choices, then the ranked names. Raises rather than pick between equals."""
-    plan = Plan({ours: _find(table, ours, name) for ours, name in chosen.items() if name})
-    free = [name for name in table.names() if name not in plan.sources.values()]
+    plan = Plan({ours: find_column(table, ours, name) for ours, name in chosen.items() if name})
+    plan.logged = logged
+    taken = {*plan.sources.values(), *logged.values()}
+    free = [name for name in table.names() if name not in taken]
     ranked = _ranked(table, free)
     earlier = _earlier_output(table, ranked, plan)
     for ours in names.OURS:
@@ -79,12 +84,13 @@ def plan_columns(table: Table, chosen: Chosen) -> Plan:
     if unread := [name for name in earlier if _filled(table, name)]:
         plan.notes.append(
             f"Taken for an app's earlier output, not for gold: {_listed(unread)}. "
-            "load_dataset(source, columns=...) overrides this."
+            "columns= overrides this."
         )
     return plan
 
 
-def _find(table: Table, ours: str, wanted: str) -> str:
+def find_column(table: Table, ours: str, wanted: str) -> str:
+    """Find the column that the user named, whatever its case and spaces."""
     if wanted in table.names():
         return wanted
     alike = [name for name in table.names() if folded(name) == folded(wanted)]
@@ -131,26 +137,37 @@ def _sample(table: Table, name: str) -> Iterator[Any]:
 
 
 def _earlier_output(table: Table, ranked: Ranked, plan: Plan) -> list[str]:
-    """The columns that an app filled in.
-
-    An `answer` is the app's beside a ground truth, or beside retrieved text that no other answer
-    goes with. Beside an answer of the app's, so are `contexts` and `sources`.
-    """
-    free = {name: folded(name) for name in table.names() if name not in plan.sources.values()}
-    answers = [name for name, key in free.items() if key in names.EARLIER_ANSWERS]
-    retrieved = [name for name, key in free.items() if key in names.EARLIER_RETRIEVALS]
+    """The columns that an app filled in: its answers and, beside one, `contexts` and `sources`."""
+    taken = {*plan.sources.values(), *plan.logged.values()}
+    free = {name: folded(name) for name in table.names() if name not in taken}
+    answers = [name for name, key in free.items() if key in log_names.EARLIER_ANSWERS]
+    retrieved = [name for name, key in free.items() if key in log_names.EARLIER_RETRIEVALS]
     references = ranked["expected_output"]
-    has_gold = "expected_output" in plan.sources or any(r < LIKELY for r in references.values())
     likely = [n for n in references if references[n] == LIKELY and _ANSWER.search(free[n])]
-    if has_gold or (retrieved and not answers):
+    has_gold = "expected_output" in plan.sources or any(
+        rank < LIKELY or free[name] in names.TRUTHS for name, rank in references.items()
+    )
+    if has_gold:
         answers += likely
-    elif any(name.startswith(names.OF_A_RUN) for name in free):
-        answers += [name for name in likely if name.startswith("outputs")]
-    if not any(_filled(table, name) for name in answers):
+    elif plan.logged:
+        answers += _other_answers_of_a_log(plan.logged["answer"], likely)
+    elif retrieved and not answers:
+        answers += likely
+    elif any(log_names.shows_a_run(n) or n.startswith(names.STATED_GOLD) for n in free):
+        outputs = [name for name in likely if free[name].startswith("output")]
+        answers += outputs if outputs or answers else likely
+    if not plan.logged and not any(_filled(table, name) for name in answers):
         return answers + [name for name in retrieved if free[name] != "contexts"]
     found = ranked["expected_passages"] | ranked["expected_doc_ids"]
     cited = [name for name in found if found[name] == LIKELY and free[name].endswith("s")]
-    return list(dict.fromkeys(answers + retrieved + cited))
+    returned = [name for name in found if plan.logged and log_names.is_among_outputs(name)]
+    return list(dict.fromkeys(answers + retrieved + cited + returned))
+
+
+def _other_answers_of_a_log(logged: str, likely: list[str]) -> list[str]:
+    """An `answer` is the reference only beside a column that is clearly the app's."""
+    is_clear = folded(logged) in log_names.EARLIER_ANSWERS or logged.startswith("outputs")
+    return [name for name in likely if not is_clear or folded(name).startswith("output")]
 
 
 def _best(table: Table, ours: str, rivals: dict[str, int]) -> str | None:
@@ -180,7 +197,8 @@ def _fits(table: Table, ours: str, name: str, rank: int) -> bool:
         return len(set(ids)) == len(ids)
     if ours == "expected_doc_ids" and rank == LIKELY and folded(name).startswith("source"):
         # A source is as often "synthetic" or "support team" as it is a document.
-        return all(_ADDRESS.search(str(value)[:2000]) for value in _sample(table, name))
+        cells = [cell for cell in _sample(table, name) if not gold.is_placeholder(cell)]
+        return bool(cells) and all(_ADDRESS.search(str(cell)[:2000]) for cell in cells)
     if ours == "expected_passages" and rank == LIKELY:
         return any(map(_is_quotes, _sample(table, name)))
     return True
@@ -205,6 +223,7 @@ def _settle_gold(table: Table, plan: Plan, chosen: Chosen, ranked: Ranked) -> No
 
 def _metadata_keys(table: Table, plan: Plan) -> dict[str, str]:
     used = {name for ours, name in plan.sources.items() if not _stays(ours, name)}
+    used |= set(plan.logged.values())
     keys: dict[str, str] = {}
     taken = set(table.names())
     for name in [name for name in table.names() if name not in used]:

@@ -12,6 +12,13 @@ _ID_KEYS = ("id", "doc_id", "document_id", "doc_uri")
 _TEXT_KEYS = ("content", "text", "page_content", "evidence_text", "fact")
 _PIPES = re.compile(r"[|\n]")
 _PIPES_OR_COMMAS = re.compile(r"[|,\n]")
+_SEMICOLON = re.compile(r";(?!\w+=)")  # not that of a URL's parameter
+_PIPES_OR_SEMICOLONS = re.compile(rf"[|\n]|{_SEMICOLON.pattern}")
+_WORD_OR_FILE_NAME = re.compile(r"\S*|.{1,250}\.[A-Za-z]\w{1,4}")
+_PLACEHOLDERS = frozenset(
+    {"none", "(none)", "null", "nil", "nan", "na", "n/a", "n.a.", "#n/a", "<na>", "not applicable"}
+    | {"-", "--", "---", "–", "—", "?", "tbd"}
+)
 _BARE_NUMBERS = re.compile(r"[\d\s]+")
 _HOP_MARK = re.compile(r"<\d+-hop>\s*")  # Ragas numbers the contexts of a multi-hop question
 _DOCUMENT_MARK = re.compile(r"(?:^|\n\n)Document [\w-]+: ")  # Giskard joins its contexts so
@@ -24,15 +31,28 @@ _ANSWERABILITY = {
 }
 
 
+def is_placeholder(value: Any) -> bool:
+    """Whether a cell says that it has no value, as `none`, `N/A` and `-` do."""
+    return type(value) is str and value.strip().lower() in _PLACEHOLDERS
+
+
 def doc_ids(value: Any, separators: re.Pattern[str] = _PIPES_OR_COMMAS) -> Any:
-    """A list of ids as text, or a map of id to grade."""
+    """A list of ids as text, or a map of id to grade. None for a placeholder."""
     if type(value) is str:
+        if is_placeholder(value):
+            return None
+        if ";" in value and _lists_with_semicolons(value, separators):
+            separators = _PIPES_OR_SEMICOLONS
         value = strict_structure(value)
         if type(value) is str:
             value = [part.strip() for part in _split_ids(value.strip(), separators)]
     if isinstance(value, dict):
         return {id_: _grade(grade) for id_, grade in value.items() if grade is not None}
     members = value if isinstance(value, list) else [value]
+    if members and all(type(member) is list for member in members):
+        return list(dict.fromkeys(_doc_id(id_) for group in members for id_ in group))  # AutoRAG
+    if len(members) == 1 and is_placeholder(members[0]):
+        return None
     if members and type(members[0]) is dict and (key := _grade_key(members[0])):
         return {_doc_id(m): _grade(_member(m, (key,))) for m in members}
     return [m if type(m) is str else _doc_id(m) for m in members if m is not None and m != ""]
@@ -41,6 +61,13 @@ def doc_ids(value: Any, separators: re.Pattern[str] = _PIPES_OR_COMMAS) -> Any:
 def doc_id_or_ids(value: Any) -> Any:
     """For a column named in the singular, where a comma is part of a title or an address."""
     return doc_ids(value, _PIPES)
+
+
+def _lists_with_semicolons(text: str, separators: re.Pattern[str]) -> bool:
+    """Where a comma separates nothing, a semicolon too may be part of a title."""
+    parts = [part.strip() for part in _SEMICOLON.split(text)]
+    may_be_title = separators is _PIPES and not all(map(_WORD_OR_FILE_NAME.fullmatch, parts))
+    return len(parts) > 1 and not may_be_title
 
 
 def _split_ids(text: str, separators: re.Pattern[str]) -> list[str]:

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from opengrade.datasets.cells import excerpt
 from opengrade.datasets.columns import Chosen
-from opengrade.datasets.names import folded, meaning
+from opengrade.datasets.names import meaning
+from opengrade.datasets.spelling import folded
 from opengrade.datasets.table import MAX_COLUMNS, MAX_ROWS, DatasetError, Table, check_limit
 
 Record = tuple[int, list[str]]

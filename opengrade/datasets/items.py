@@ -9,7 +9,9 @@ from opengrade.datasets import chat, gold
 from opengrade.datasets.cells import clean, excerpt, filled_values, flag, is_blank, structure
 from opengrade.datasets.columns import MISSING_INPUT, Plan
 from opengrade.datasets.identity import hashed_id
-from opengrade.datasets.names import OURS, folded, meaning
+from opengrade.datasets.log_names import EARLIER_RETRIEVALS
+from opengrade.datasets.names import OURS, meaning
+from opengrade.datasets.spelling import folded
 from opengrade.datasets.references import reference
 from opengrade.datasets.table import CellError, DatasetError, Row, Table
 from opengrade.datasets.verbatim import MARK, read_verbatim
@@ -58,6 +60,14 @@ class ItemBuilder:
         except CellError as problem:
             raise self._fault(index, column, problem) from None
         return self._item(index, fields, metadata)
+
+    def read_logged_lists(self, items: list[DatasetItemResponse]) -> None:
+        """Make lists of an app's retrievals that are written as text, once the ids are settled."""
+        keys = [key for name, key in self._plan.keys.items() if folded(name) in EARLIER_RETRIEVALS]
+        for key in keys if self._table.flat else ():
+            for item in items:
+                if key in item.metadata:
+                    item.metadata[key] = structure(item.metadata[key])
 
     def _item(self, index: int, fields: Row, metadata: Row) -> DatasetItemResponse:
         if "input" not in fields:

@@ -14,6 +14,8 @@ def rows_of(document: Any, label: str) -> list[Any]:
         return document if isinstance(document, list) else [document]
     if any(hasattr(split, "features") for split in document.values()):
         raise DatasetError(f"{label} has the splits {list(document)}. Pass one of them.")
+    if isinstance(document.get("testRunData"), Mapping):  # DeepEval's latest test run
+        document = document["testRunData"]
     if isinstance(document.get("queries"), Mapping):
         return list(_retrieval_rows(document, label))
     if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):

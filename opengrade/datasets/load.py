@@ -12,6 +12,8 @@ from opengrade.datasets.nested import spread
 from opengrade.datasets.table import DatasetError, Row, Table
 from opengrade.models.items import DatasetItemResponse
 
+Ready = dict[int, DatasetItemResponse]
+"""The rows that are items already, by position."""
 _INLINE = "inline-"
 
 
@@ -47,37 +49,44 @@ def load_dataset(
     """
     chosen = dict(columns or {})
     check_choice(chosen)
-    if isinstance(source, str | os.PathLike):
-        from opengrade.datasets.files import read_path  # rows in memory need no file reader
-
-        table, name = read_path(source, chosen, encoding)
-        items, plan = _items(table, {}, chosen)
-    else:
-        table, ready = read_memory(source)
-        items, plan = _items(table, ready, chosen)
-        name = None
-    renamed = {ours: theirs for ours, theirs in plan.sources.items() if ours != theirs}
-    renamed |= plan.respelled()
-    notes = table.notes + plan.notes
-    if isinstance(source, LoadedDataset):
-        name = None if source.name.startswith(_INLINE) else source.name
-        renamed, notes = source.columns | renamed, source.notes + notes
-    return LoadedDataset(items, name=name, columns=renamed, notes=notes)
-
-
-def _items(
-    table: Table, ready: dict[int, DatasetItemResponse], chosen: Chosen
-) -> tuple[list[DatasetItemResponse], Plan]:
-    """`ready` holds the rows that are items already, by position."""
+    table, ready, name = read_source(source, chosen, encoding)
     if len(ready) < len(table.rows) or table.header:
         table = spread(table, chosen)
-        plan = plan_columns(table, chosen)
+    if not isinstance(source, LoadedDataset):
+        return dataset_of(table, ready, chosen, name, {})
+    name = None if source.name.startswith(_INLINE) else source.name
+    loaded = dataset_of(table, ready, chosen, name, {})
+    loaded.columns, loaded.notes = source.columns | loaded.columns, source.notes + loaded.notes
+    return loaded
+
+
+def read_source(source: Any, chosen: Chosen, encoding: str | None) -> tuple[Table, Ready, str | None]:
+    """Read the rows, those of them that are items already, and a file's name."""
+    if not isinstance(source, str | os.PathLike):
+        return *read_memory(source), None
+    from opengrade.datasets.files import read_path  # rows in memory need no file reader
+
+    table, name = read_path(source, chosen, encoding)
+    return table, {}, name
+
+
+def dataset_of(
+    table: Table, ready: Ready, chosen: Chosen, name: str | None, logged: Mapping[str, str]
+) -> LoadedDataset:
+    """Make the items of a table, which is used up. `logged` are a log's columns to leave out."""
+    if len(ready) < len(table.rows) or table.header:
+        plan = plan_columns(table, chosen, logged)
     elif ready and chosen:
         raise DatasetError("These items are loaded already. Give columns= with their source.")
     else:
         plan = Plan()
-    if not table.rows:
-        raise DatasetError(f"{table.label} is empty: it holds no questions. Add at least one row.")
+    table.check_not_empty()
+    renamed = {ours: theirs for ours, theirs in {**plan.sources, **logged}.items() if ours != theirs}
+    items, notes = _items(table, ready, plan), table.notes + plan.notes
+    return LoadedDataset(items, name=name, columns=renamed | plan.respelled(), notes=notes)
+
+
+def _items(table: Table, ready: Ready, plan: Plan) -> list[DatasetItemResponse]:
     builder = ItemBuilder(table, plan)
     items = []
     spent: Row = {}
@@ -87,7 +96,8 @@ def _items(
         )
         table.rows[index] = spent  # so that the rows and the items are never all held at once
     settle_ids(items, builder.unnamed, table)
-    return items, plan
+    builder.read_logged_lists(items)
+    return items
 
 
 def _task_type(items: Sequence[DatasetItemResponse]) -> str:

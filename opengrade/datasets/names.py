@@ -3,6 +3,9 @@
 import re
 from functools import lru_cache
 
+from opengrade.datasets.log_names import EARLIER_ANSWERS, EARLIER_RETRIEVALS
+from opengrade.datasets.spelling import folded
+
 # For each of our names: first itself, then names that mean nothing else, then names that often do.
 # A better rank wins; two columns of one rank are a question for the user.
 _RANKED = {
@@ -29,7 +32,7 @@ _RANKED = {
         relevant_document_ids gold_ids gold_doc_id gold_doc_ids reference_context_ids
         reference_doc_ids correct_chunks source_doc_id source_doc_ids relevant_documents
         expected_documents relevant_chunk_ids relevant_passage_ids expected_chunk_ids gold_docs
-        ground_truth_docs ground_truth_doc_ids expected_retrieved_context""",
+        ground_truth_docs ground_truth_doc_ids expected_retrieved_context retrieval_gt""",
         """doc_id doc_ids document_id document_ids source sources source_file source_url source_doc
         source_document""",
     ),
@@ -60,25 +63,15 @@ _MEANINGS = {
 SECOND_NAMES = {"input": "question", "expected_output": "expected_answer"}
 """Read in a row that leaves the column of our own name empty."""
 
-EARLIER_ANSWERS = frozenset(
-    {"actual_output", "actual_answer", "response", "prediction", "predicted_answer"}
-    | {"generated_answer", "model_output", "llm_answer", "llm_response", "rag_answer"}
-    | {"predictions", "responses", "actual_response", "generated_response", "model_response"}
-)
-EARLIER_RETRIEVALS = frozenset(
-    {"retrieval_context", "retrieved_context", "retrieved_contexts", "retrieved_context_ids"}
-    | {"retrieved_docs", "retrieved_documents", "retrieved_doc_ids", "contexts"}
-)
 GROUPS = ("inputs", "vars", "outputs", "reference_outputs", "expectations")
 """Objects whose members are columns."""
 STATED_GOLD = ("reference_outputs", "expectations")
-OF_A_RUN = (*STATED_GOLD, "execution_time", "feedback.")
-"""How the columns begin that show `outputs` to be an app's, and not a dataset's."""
+TRUTHS = ("truth", "gold")
+"""Beside these, an `answer` is an app's."""
 OF_DEEPEVAL = ("retrieval_context", "source_file")
 """Beside these, `context` is the one that should have been retrieved."""
 
 _PREFIX = re.compile(rf"^(?:{'|'.join(GROUPS)}|input|output)_")
-_WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
 
 
 def is_known(name: str) -> bool:
@@ -89,12 +82,6 @@ def is_known(name: str) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def folded(name: str) -> str:
-    """One spelling for `Reference Answer(s)`, `referenceAnswer` and `reference_answer`."""
-    return _WORD_BREAK.sub("_", re.sub(r"\(s\)", "", name, flags=re.I)).strip("_").lower()
-
-
-@lru_cache(maxsize=4096)
 def meaning(name: str) -> tuple[str, int] | None:
     """Which of our names a column stands for, and its rank."""
     key = folded(name)
@@ -102,9 +89,10 @@ def meaning(name: str) -> tuple[str, int] | None:
         return None  # promptfoo's own columns hold assertions, not answers
     if key in _MEANINGS:
         return _MEANINGS[key]
-    found = _MEANINGS.get(_PREFIX.sub("", key))
+    is_stated = name.startswith("reference.") or key.startswith(STATED_GOLD)
+    found = _MEANINGS.get(_PREFIX.sub("", folded(name.removeprefix("reference."))))
     if found is None or found[0] in ("id", "metadata"):
         return None
-    if found[0] == "input" and key.startswith(("output", *STATED_GOLD)):
+    if found[0] == "input" and (is_stated or key.startswith("output")):
         return None  # a chain's output often repeats its question
-    return (found[0], min(found[1], CLEAR)) if key.startswith(STATED_GOLD) else found
+    return (found[0], min(found[1], CLEAR)) if is_stated else found

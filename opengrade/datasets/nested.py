@@ -6,7 +6,8 @@ from typing import Any
 
 from opengrade.datasets.cells import clean, is_blank, structure
 from opengrade.datasets.columns import Chosen
-from opengrade.datasets.names import GROUPS, folded, meaning
+from opengrade.datasets.names import GROUPS, meaning
+from opengrade.datasets.spelling import folded
 from opengrade.datasets.table import CellError, Row, Table
 from opengrade.models.plain import plain
 
@@ -14,6 +15,8 @@ _ASSERTION_COLUMN = re.compile(r"__expected\d*|assert")
 _ASSERTION = re.compile(
     r"([a-z][a-z-]*)(?:\([\d.]+\))?:(?!//)(.*)|((?:not-)?(?:is|contains)-\w+)", re.S
 )
+_LISTED_VALUE = re.compile(r'''\s*+"((?:[^"\\]|""|\\.)*+)"\s*+(?=,|\Z)|[^,]+''', re.S)
+_ESCAPED = re.compile(r'''(?:\\|"(?="))(["\\])''')
 _STATES_ANSWER = ("equals", "similar", "factuality")
 _STATES_PHRASE = ("contains", "icontains", "contains-all", "icontains-all")
 _ALIASES = ("answer_aliases", "alt_ans", "alternative_answers")
@@ -78,10 +81,18 @@ def _asserted(row: Row, columns: list[str]) -> Row:
 
 def _stated_texts(kind: Any, value: Any) -> list[str]:
     if isinstance(value, str) and str(kind).endswith("-all"):
-        value = value.split(",")
+        value = _comma_separated(value)
     members = value if isinstance(value, list) and kind != "equals" else [value]
     texts = [str(member).strip() for member in members if type(member) in (str, int, float)]
     return [text for text in texts if not text.startswith(("file://", "{{"))]
+
+
+def _comma_separated(text: str) -> list[str]:
+    """Split at commas, but not within double quotes, where `""` and `\\"` stand for one."""
+    return [
+        _ESCAPED.sub(r"\1", match[1]) if match[1] else match[0]
+        for match in _LISTED_VALUE.finditer(text)
+    ]
 
 
 def _assertions(value: Any) -> list[tuple[Any, Any]]:

@@ -60,6 +60,12 @@ class Table:
             return f"{self.unit} {self.numbers[index]}"
         return f"row {index} (counting from 0)"
 
+    def check_not_empty(self) -> None:
+        if not self.rows:
+            raise DatasetError(
+                f"{self.label} is empty: it holds no questions. Add at least one row."
+            )
+
     def fault(self, index: int, column: str, problem: object) -> DatasetError:
         return DatasetError(f"{self.label}, {self.position(index)}, column {column!r} {problem}")
 

@@ -1,0 +1,95 @@
+"""Scoring answers that exist already. No app is run.
+
+A source becomes a test set and a run for each item. `score_runs` then gives those to an experiment,
+which scores, stores and compares them as it does the runs of a task.
+"""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+from opengrade.client import Client
+from opengrade.client.test_sets import TestSet, as_test_set
+from opengrade.datasets.logs import read_log
+from opengrade.experiments.experiment import open_experiment
+from opengrade.experiments.options import Baseline, DocId, RunOptions
+from opengrade.experiments.planning import default_name, plan_experiment
+from opengrade.metrics.plan import Metric
+from opengrade.models.runs import Run
+from opengrade.results.experiment import ExperimentResult
+from opengrade.runtime.instance import Runtime
+from opengrade.scoring.session import runtime_for
+
+LogLike: TypeAlias = str | os.PathLike[str] | Iterable[Any]
+"""A file, a data frame or rows of logged answers."""
+
+
+@dataclass
+class Answered:
+    """A test set, and the runs that were once made of its items."""
+
+    test_set: TestSet
+    runs: list[Run]
+
+
+def score(
+    source: LogLike,
+    *,
+    metrics: Sequence[Metric] | None = None,
+    name: str | None = None,
+    baseline: Baseline = None,
+    columns: Mapping[str, str | None] | None = None,
+    group_by: str | None = None,
+    sample: float = 1.0,
+    encoding: str | None = None,
+    doc_id: DocId = None,
+    params: Mapping[str, Any] | None = None,
+    version: str | None = None,
+    git: bool | Mapping[str, Any] = True,
+    max_concurrency: int = 1,
+    timeout: float = 600.0,
+    project: str | None = None,
+    og: Any = None,
+    client: Client | None = None,
+) -> ExperimentResult:
+    """Score answers that were logged earlier, store them, and compare them with a baseline.
+
+    Args:
+        source: A file, a data frame or rows, each with a question and the app's answer.
+        columns: Our names (`answer`, `documents`, `input`, `expected_output`, ...) to the log's.
+        sample: The share of the rows to score. The same questions are taken every time.
+        encoding: That of a text file. By default it is detected.
+        max_concurrency: How many of your own metrics run at once.
+
+    The other arguments are those of `evaluate`.
+    """
+    options = RunOptions.from_arguments(locals())
+    runtime = runtime_for(og, client, project)
+    answered = read_answers(runtime, source, columns=columns, encoding=encoding, sample=sample)
+    return score_runs(runtime, answered, options)
+
+
+def read_answers(
+    runtime: Runtime,
+    source: LogLike,
+    *,
+    columns: Mapping[str, str | None] | None,
+    encoding: str | None,
+    sample: float,
+) -> Answered:
+    """Read and check a source of `score`. Nothing is stored or paid for yet."""
+    if isinstance(sample, bool) or not isinstance(sample, int | float) or not 0 < sample <= 1:
+        raise ValueError(f"sample is a share above 0 and up to 1, such as 0.1; got {sample!r}.")
+    log = read_log(source, columns=columns, encoding=encoding).sampled(sample)
+    return Answered(as_test_set(runtime, log.dataset), log.runs)
+
+
+def score_runs(runtime: Runtime, answered: Answered, options: RunOptions) -> ExperimentResult:
+    """Make an experiment of runs that exist already."""
+    test_set = answered.test_set
+    options = replace(options, name=options.name or default_name(test_set.dataset.name))
+    plan = plan_experiment(runtime, test_set, options)
+    with open_experiment(plan, test_set, options) as experiment:
+        experiment._take_finished(answered.runs)
+        return experiment.finish(timeout=options.timeout)
