@@ -54,9 +54,7 @@ def _document(member: Any) -> Document:
         document = to_document(member)
     except (TypeError, OverflowError):
         raise CellError(f"holds {excerpt(member)}, which is no document. Give texts.") from None
-    return Document(
-        document.id, document.text, document.score, document.metadata, document.source_id
-    )
+    return document
 
 
 def documents_by_id(cell: Any) -> list[Document]:

@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from opengrade.datasets import names
-from opengrade.datasets.cells import filled_values, is_blank
+from opengrade.datasets.cells import filled_values, is_blank, structure
+from opengrade.datasets.chat import last_reply
 from opengrade.datasets.columns import Chosen, find_column
 from opengrade.datasets.log_cells import written_object
 from opengrade.datasets.log_names import LOGGED, is_among_outputs, logged_meaning
@@ -12,6 +13,7 @@ from opengrade.datasets.table import DatasetError, Table
 from opengrade.models.errors import DatasetColumnError
 
 _LATENCIES = ("latency_ms", "latency_s", "latency")
+_LAST_REPLY = "outputs.content"
 _OF_DEEPEVAL = {"actual_output", *names.OF_DEEPEVAL}
 
 
@@ -37,7 +39,19 @@ def with_outputs_spread(table: Table, chosen: Chosen) -> Table:
     for name in ("outputs", "outputs.output", "output"):
         if name in table.names() and name not in chosen.values():
             table = _with_members(table, name)
-    return table
+    return _with_last_reply(table) if "messages" in table.names() else table
+
+
+def _with_last_reply(table: Table) -> Table:
+    """Take the answer off conversations that all end with it."""
+    chats = [structure(row.get("messages")) for row in table.rows]
+    if not all(isinstance(chat, list) and last_reply(chat) is not None for chat in chats):
+        return table
+    rows = [
+        row | {"messages": chat[:-1], _LAST_REPLY: last_reply(chat)}
+        for row, chat in zip(table.rows, chats, strict=True)
+    ]
+    return replace(table, rows=rows, header=[*table.names(), _LAST_REPLY])
 
 
 def _with_members(table: Table, name: str) -> Table:

@@ -61,6 +61,8 @@ def logged_meaning(name: str) -> tuple[str, tuple[bool, int]] | None:
     """Which of our names a log's column stands for, and its rank. Outputs rank before inputs."""
     prefix = _OUTPUTS.match(name) or _INPUTS.match(name)
     key = folded(name[prefix.end() :] if prefix else name)
+    if name.endswith("(s)") and f"{key}_s" in _MEANINGS:  # seconds, and no plural
+        key += "_s"
     is_output = is_among_outputs(name)
     found = ("answer", 2) if is_output and key in _ANSWERS_AMONG_OUTPUTS else _MEANINGS.get(key)
     return None if found is None else (found[0], (not is_output, found[1]))

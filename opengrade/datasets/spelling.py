@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 
 _WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
-_PLURAL = re.compile(r"(?<=\S)\(s\)", re.I)
+_PLURAL = re.compile(r"\(s\)", re.I)
 
 
 @lru_cache(maxsize=4096)

@@ -3,7 +3,7 @@
 import contextlib
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
@@ -17,7 +17,7 @@ from opengrade.experiments.live_run import LiveRun
 from opengrade.experiments.options import RunOptions, check_seconds
 from opengrade.experiments.planning import ExperimentPlan, describe_experiment, plan_by_hand
 from opengrade.experiments.resume import find_earlier, reopen
-from opengrade.experiments.running import CheckedApp, checked_app, run_items
+from opengrade.experiments.running import CheckedApp, checked_app, run_items, take_finished_runs
 from opengrade.integrations.capture import capturing
 from opengrade.metrics.custom import LocalMetric
 from opengrade.models.base import now
@@ -228,6 +228,10 @@ class Experiment:
         self._check_open()
         with self._active():
             run_items(app, self._ledger, options, self)
+
+    def _take_finished(self, runs: Sequence[Run]) -> None:
+        with self._active():
+            take_finished_runs(runs, self._ledger, self._options)
 
     def _conclude(self) -> ExperimentResult:
         """Store the means and the score sheet, and make a result that has no runs yet."""

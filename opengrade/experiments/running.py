@@ -1,6 +1,6 @@
 """Running an app over an experiment's items: check it, choose a driver, and feed the ledger."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,9 +9,11 @@ from opengrade.client.logs import Logs
 from opengrade.experiments.caching import building
 from opengrade.experiments.drivers import Driver, local_driver
 from opengrade.experiments.ledger import Ledger
+from opengrade.experiments.live_run import LiveRun, detach_documents
 from opengrade.experiments.options import RunOptions
 from opengrade.integrations.target import Target
 from opengrade.models.items import DatasetItemResponse
+from opengrade.models.runs import Run
 from opengrade.reporting.progress import progress
 from opengrade.runtime.active import current_runtime
 
@@ -61,6 +63,20 @@ def run_items(app: CheckedApp, ledger: Ledger, options: RunOptions, logs: Logs) 
         driver = OnExecutor(executor, assignment, planned, logs)
     with progress(experiment.name, len(planned), quiet=settings.quiet) as advance:
         _collect(driver, ledger, advance, options.raise_on_error)
+
+
+def take_finished_runs(runs: Sequence[Run], ledger: Ledger, options: RunOptions) -> None:
+    """Give the experiment runs that exist already, and wait for their scores."""
+    experiment, quiet = ledger.experiment, current_runtime().settings.quiet
+    threads = options.max_concurrency
+    ledger.scoring.background.use_threads(threads, take_turns=threads == 1)
+    with progress(experiment.name, len(runs), quiet=quiet) as advance:
+        for run in runs:
+            live = LiveRun(ledger.items[run.item_id], run, run.output, experiment_id=experiment.id)
+            detach_documents(run, options)
+            ledger.accept(live, advance)
+            ledger.keep_up()
+        ledger.scoring.background.drain()
 
 
 def _collect(
