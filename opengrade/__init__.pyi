@@ -10,6 +10,7 @@ from .experiments.evaluate import (
     start_experiment,
 )
 from .experiments.experiment import Experiment
+from .experiments.logged import score
 from .experiments.rescoring.rescore import evaluate_experiment
 from .experiments.rescoring.result import EvaluationResult, TestCase, TestResult
 from .experiments.sweep import asweep, sweep
@@ -109,6 +110,7 @@ __all__ = [
     "log_score",
     "metric",
     "save_dataset",
+    "score",
     "set_attribute",
     "set_attributes",
     "set_error",

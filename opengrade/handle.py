@@ -156,6 +156,7 @@ class Opengrade(Tracing):
     aevaluate_retrieval = _Method(lambda: opengrade.aevaluate_retrieval)
     sweep = _Method(lambda: opengrade.sweep)
     asweep = _Method(lambda: opengrade.asweep)
+    score = _Method(lambda: opengrade.score)
     start_experiment = _Method(lambda: opengrade.start_experiment)
     evaluate_experiment = _Method(lambda: opengrade.evaluate_experiment)
     get_experiment = _Method(lambda: opengrade.get_experiment)

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from opengrade.datasets.cells import excerpt
 from opengrade.datasets.grid import HEADER_WITHIN, Record
-from opengrade.datasets.names import 
 from opengrade.datasets.spelling import folded
 from opengrade.datasets.table import MAX_COLUMNS, DatasetError, Row, Table
 from opengrade.datasets.text import read_json, read_records, read_text

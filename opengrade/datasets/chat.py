@@ -1,35 +1,33 @@
-"""Conversations, in the one form that `chat_input` reads."""
+"""Inputs that are more than a question: conversations, and objects that are written in a cell."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
-from opengrade.datasets.cells import excerpt, is_blank, strict_structure, structure
+from opengrade.datasets.cells import is_blank, strict_structure, structure
+from opengrade.datasets.names import meaning
 from opengrade.datasets.table import CellError
-from opengrade.models.answers import answer_text
+from opengrade.models.messages import role_of
+from opengrade.models.turns import NotATurnError, Turn, read_turn, read_turns
 
-Turn = dict[str, str]
-_ROLES = {
-    **dict.fromkeys(("user", "human", "customer"), "user"),
-    **dict.fromkeys(("assistant", "ai", "agent", "bot", "chatbot", "model", "gpt"), "assistant"),
-    **dict.fromkeys(("system", "developer"), "system"),
-}
-_ROLE_KEYS = ("role", "speaker", "from", "type")
-_TEXT_KEYS = ("content", "text", "value", "message", "blocks")
-_EXCHANGES = (("user", "assistant"), ("human", "ai"), ("question", "answer"), ("input", "output"))
+_TEXT_KEYS = ("content", "text", "value", "message")
+
+
+class Unwrapped(NamedTuple):
+    """An input that was taken out of a larger cell. The whole cell still identifies its row."""
+
+    input: Any
+    cell: Any
 
 
 def history(value: Any) -> list[Turn]:
-    value = strict_structure(value)
-    if isinstance(value, str):
-        return _transcript(value)
-    if not isinstance(value, list):
-        raise _unreadable(value)
-    if all(isinstance(text, str) for text in value) and value:
-        return _transcript("\n".join(value))
-    return [turn for entry in value for turn in _turns(entry)]
+    """Read the earlier turns of a conversation."""
+    try:
+        return read_turns(strict_structure(value))
+    except NotATurnError as problem:
+        raise CellError(f"can't be read: {problem}") from None
 
 
-def chat_or_input(value: Any, *, flat: bool) -> Any:
-    """A conversation in our form, and any other input as it is."""
+def read_input(value: Any, *, flat: bool) -> Any:
+    """A conversation in our form, an object's question, or any other input as it is."""
     found = structure(value) if flat else value
     if isinstance(found, dict) and "question" in found and "history" in found:
         if is_blank(found["question"]):
@@ -37,81 +35,56 @@ def chat_or_input(value: Any, *, flat: bool) -> Any:
         return found | {"history": history(found["history"] or [])}
     if isinstance(found, dict) and found.keys() == {"messages"}:
         found = found["messages"]
-    if isinstance(found, list) and found and all(map(_is_text_turn, found)):
-        *earlier, last = history(found)
-        if last["role"] == "user":
-            return {"history": earlier, "question": last["content"]}
+    if (chat := _conversation(found)) is not None:
+        return chat if all(map(_is_plain_message, found)) else Unwrapped(chat, value)
+    if isinstance(value, str) and isinstance(found, dict) and (asked := _asked_in(found)):
+        return Unwrapped(asked, value)
     return value
 
 
 def question_in(messages: Any) -> Any:
     """For a column that holds whole conversations. Their last reply may be gold, or an app's."""
-    found = chat_or_input(messages, flat=True)
-    if isinstance(turns := structure(found), list) and turns and _role(turns[-1]) == "assistant":
+    if isinstance(turns := structure(messages), list) and last_reply(turns) is not None:
         raise CellError(
             "ends with the assistant's turn. End it with the question, and put that turn in "
-            "'expected_output' if it is the right answer."
+            "'expected_output' if it is the right answer. To score it, use og.score."
         )
-    return found
+    return read_input(messages, flat=True)
 
 
 def last_reply(value: Any) -> str | None:
     """The text of the assistant's message, alone or at the end of a list of them."""
     last = value[-1] if isinstance(value, list) and value else value
-    return _text(last) if _role(last) == "assistant" and _is_text_turn(last) else None
+    turn = read_turn(last) if isinstance(last, dict) else None
+    return turn["content"] if turn and turn["role"] == "assistant" else None
 
 
-def _is_text_turn(entry: Any) -> bool:
-    return bool(_role(entry)) and any(isinstance(_body(entry).get(k), str) for k in _TEXT_KEYS)
-
-
-def _body(message: dict[str, Any]) -> dict[str, Any]:
-    """LangChain saves a message as its `type` and its `data`."""
-    return data if isinstance(data := message.get("data"), dict) else message
-
-
-def _text(message: dict[str, Any]) -> str | None:
-    body = _body(message)
-    return answer_text(next((body[k] for k in _TEXT_KEYS if body.get(k) is not None), None))
-
-
-def _role(entry: Any) -> str | None:
-    if not isinstance(entry, dict):
+def _conversation(messages: Any) -> dict[str, Any] | None:
+    """A list of messages that ends with the user's, as a history and a question."""
+    if not (isinstance(messages, list) and messages and all(map(role_of, messages))):
         return None
-    name = next((entry[key] for key in _ROLE_KEYS if entry.get(key)), "")
-    return _ROLES.get(str(name).strip().lower())
+    try:
+        turns = read_turns(messages)
+    except NotATurnError:
+        return None
+    if not turns or turns[-1]["role"] != "user":
+        return None
+    return {"history": turns[:-1], "question": turns[-1]["content"]}
 
 
-def _turns(entry: Any) -> list[Turn]:
-    """A turn with its role, or an exchange: what the user said and the reply."""
-    if (role := _role(entry)) and (content := _text(entry)) is not None:
-        return [{"role": role, "content": content}]
-    pair = entry
-    if isinstance(entry, dict):
-        pair = next(([entry[a], entry[b]] for a, b in _EXCHANGES if {a, b} <= entry.keys()), None)
-    if not (isinstance(pair, list) and len(pair) == 2 and all(type(t) is str for t in pair)):
-        raise _unreadable(entry)
-    if role := _ROLES.get(pair[0].lower()):
-        return [{"role": role, "content": pair[1]}]
-    return [{"role": "user", "content": pair[0]}, {"role": "assistant", "content": pair[1]}]
+def _is_plain_message(message: dict[str, Any]) -> bool:
+    """Whether a message is just a turn: it is no tool's, and its text is not in parts."""
+    body = data if isinstance(data := message.get("data"), dict) else message
+    return role_of(message) != "tool" and any(isinstance(body.get(k), str) for k in _TEXT_KEYS)
 
 
-def _transcript(text: str) -> list[Turn]:
-    """Lines like `User: ...`, where a line with no speaker continues the turn."""
-    turns: list[tuple[str, list[str]]] = []
-    for line in text.strip().splitlines():
-        speaker, colon, said = line.partition(":")
-        if colon and (role := _ROLES.get(speaker.strip().lower())):
-            turns.append((role, [said]))
-        elif turns:
-            turns[-1][1].append(line)
-        else:
-            raise _unreadable(text)
-    return [{"role": role, "content": "\n".join(lines).strip()} for role, lines in turns]
-
-
-def _unreadable(value: Any) -> CellError:
-    return CellError(
-        f"holds {excerpt(value)}, which is no chat history. Give a list of turns like "
-        '{"role": "user", "content": "..."}; the roles are user, assistant and system.'
-    )
+def _asked_in(fields: dict[str, Any]) -> Any:
+    """An object's question, alone or with its other fields. None if it has no question."""
+    named = {key: found[0] for key in fields if (found := meaning(key))}
+    questions = [key for key, ours in named.items() if ours == "input"]
+    if len(questions) != 1 or not isinstance(question := fields[questions[0]], str):
+        return None
+    others = {key: value for key, value in fields.items() if key != questions[0]}
+    for key in (key for key, ours in named.items() if ours == "history"):
+        others["history"] = history(others.pop(key) or [])
+    return {"question": question} | others if others else question.strip()

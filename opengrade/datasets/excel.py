@@ -11,6 +11,7 @@ from contextlib import closing, contextmanager
 from datetime import date, datetime, time
 from functools import partial
 from itertools import islice
+from math import prod
 from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
@@ -25,7 +26,8 @@ Sheets = dict[str, Callable[[], Iterable[list[str]]]]
 
 _KEPT_FORMAT = re.compile(r"(0+)(?:\.(0+))?(%?)")
 _KEPT_STYLE = re.compile(rb"""numFmtId=["'](?:1|2|9|10)["']|formatCode=["']0[0.]*%?["']""")
-_CELL = re.compile(rb"""r=["']([A-Z]+)(\d+)["']""")
+_FILLED_CELL = re.compile(rb"""r=["']([A-Z]{1,3})(\d{1,9})["'][^<>]*+(?<!/)>(?!</)""")
+_UNPLACED_CELL = re.compile(rb"<(?:\w++:)?c(?![^<>]*?\sr=)[\s>]")
 
 
 def read_excel(path: Path, chosen: Chosen) -> Table:
@@ -43,6 +45,7 @@ def _open(path: Path) -> Iterator[Sheets]:
     with ZipFile(path) as archive:
         check_limit(sum(part.file_size for part in archive.infolist()), MAX_BYTES, "bytes", path)
         is_plain = _is_plain(archive)
+        bounds = {} if is_plain else _bounds(archive)
     if is_plain:
         with CalamineWorkbook.from_path(path) as fast:
             read = partial(fast.get_sheet_by_name, load_merged_cells=False)
@@ -61,7 +64,7 @@ def _open(path: Path) -> Iterator[Sheets]:
         closing(load_workbook(file, read_only=True, data_only=True)) as book,
     ):
         visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-        yield {sheet.title: partial(_styled_rows, sheet) for sheet in visible}
+        yield {sheet.title: partial(_styled_rows, sheet, bounds) for sheet in visible}
 
 
 def _is_plain(archive: ZipFile) -> bool:
@@ -73,18 +76,32 @@ def _is_plain(archive: ZipFile) -> bool:
         if "sharedstrings" in name.lower():
             longest = max(longest, *map(len, archive.read(name).split(b"si>")))
         elif "sheet" in name.lower():
-            area, size = area + _area(archive.read(name)), size + archive.getinfo(name).file_size
+            area, size = (
+                area + prod(_extent(archive.read(name))),
+                size + archive.getinfo(name).file_size,
+            )
     return 0 < area <= size // 8 and area * longest <= MAX_BYTES
 
 
-def _area(sheet: bytes) -> int:
-    """The cells of the rectangle from A1 to the farthest column and row."""
+def _bounds(archive: ZipFile) -> dict[str, int]:
+    """Where openpyxl may stop. It would pad each row up to a far cell that only has a style."""
+    height = width = size = 0
+    for name in (name for name in archive.namelist() if "sheet" in name.lower()):
+        if _UNPLACED_CELL.search(sheet := archive.read(name)):
+            return {}
+        rows, columns = _extent(sheet)
+        height, width, size = max(height, rows), max(width, columns), size + len(sheet)
+    return {"max_row": height, "max_col": width} if 0 < height * width <= size else {}
+
+
+def _extent(sheet: bytes) -> tuple[int, int]:
+    """The height and width of the rectangle from A1 that holds every value."""
     columns, height = set(), 0
-    for cell in _CELL.finditer(sheet):
+    for cell in _FILLED_CELL.finditer(sheet):
         columns.add(cell[1])
         height = max(height, int(cell[2]))
     widths = (sum((c - 64) * 26**n for n, c in enumerate(name[::-1])) for name in columns)
-    return height * max(widths, default=0)
+    return height, max(widths, default=0)
 
 
 def _plain_rows(sheet: Any) -> Iterator[list[str]]:
@@ -93,9 +110,9 @@ def _plain_rows(sheet: Any) -> Iterator[list[str]]:
         yield margin + [_shown(value) for value in row]
 
 
-def _styled_rows(sheet: Any) -> Iterator[list[str]]:
+def _styled_rows(sheet: Any, bounds: dict[str, int]) -> Iterator[list[str]]:
     sheet.reset_dimensions()  # some programs state them wrongly, which would cut rows off
-    for row in sheet.iter_rows():
+    for row in sheet.iter_rows(**bounds):
         yield [_shown_in_style(cell) for cell in row]
 
 

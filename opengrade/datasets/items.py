@@ -11,13 +11,14 @@ from opengrade.datasets.columns import MISSING_INPUT, Plan
 from opengrade.datasets.identity import hashed_id
 from opengrade.datasets.log_names import EARLIER_RETRIEVALS
 from opengrade.datasets.names import OURS, meaning
-from opengrade.datasets.spelling import folded
 from opengrade.datasets.references import reference
+from opengrade.datasets.spelling import folded
 from opengrade.datasets.table import CellError, DatasetError, Row, Table
 from opengrade.datasets.verbatim import MARK, read_verbatim
 from opengrade.models.documents import id_text
 from opengrade.models.errors import DatasetColumnError
 from opengrade.models.items import DatasetItemResponse
+from opengrade.models.turns import Turn
 
 Reader = Callable[[Any], Any]
 _FLOAT_ID = re.compile(r"\d+\.0")
@@ -72,10 +73,15 @@ class ItemBuilder:
     def _item(self, index: int, fields: Row, metadata: Row) -> DatasetItemResponse:
         if "input" not in fields:
             raise self._no_input(index)
+        asked = cell = fields["input"]
+        if type(asked) is chat.Unwrapped:
+            asked, cell = asked
         if self._is_chat:
-            fields["input"] = _with_history(fields["input"], fields.pop("history", []))
+            history = fields.pop("history", [])
+            asked, cell = _with_history(asked, history), _with_history(cell, history)
+        fields["input"] = asked
         if "id" not in fields:
-            fields["id"] = hashed_id(fields["input"])
+            fields["id"] = hashed_id(cell)
             self.unnamed.append(index)
         fields["metadata"] = metadata | fields["metadata"] if "metadata" in fields else metadata
         return DatasetItemResponse(**fields)
@@ -171,10 +177,10 @@ def _has_float_ids(table: Table, name: str) -> bool:
 def _input(flat: bool, value: Any) -> Any:
     if type(value) is str and not (flat and value[0] in "[{"):
         return value
-    return chat.chat_or_input(value, flat=flat)
+    return chat.read_input(value, flat=flat)
 
 
-def _with_history(value: Any, history: list[chat.Turn]) -> Any:
+def _with_history(value: Any, history: list[Turn]) -> Any:
     if isinstance(value, dict):
         return value | {"history": history} if history else value
     return {"history": history, "question": id_text(value) or value}

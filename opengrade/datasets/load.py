@@ -60,7 +60,9 @@ def load_dataset(
     return loaded
 
 
-def read_source(source: Any, chosen: Chosen, encoding: str | None) -> tuple[Table, Ready, str | None]:
+def read_source(
+    source: Any, chosen: Chosen, encoding: str | None
+) -> tuple[Table, Ready, str | None]:
     """Read the rows, those of them that are items already, and a file's name."""
     if not isinstance(source, str | os.PathLike):
         return *read_memory(source), None
@@ -81,7 +83,9 @@ def dataset_of(
     else:
         plan = Plan()
     table.check_not_empty()
-    renamed = {ours: theirs for ours, theirs in {**plan.sources, **logged}.items() if ours != theirs}
+    renamed = {
+        ours: theirs for ours, theirs in {**plan.sources, **logged}.items() if ours != theirs
+    }
     items, notes = _items(table, ready, plan), table.notes + plan.notes
     return LoadedDataset(items, name=name, columns=renamed | plan.respelled(), notes=notes)
 

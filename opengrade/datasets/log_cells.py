@@ -31,7 +31,9 @@ def written_object(cell: Any) -> Any:
 class _CallsAsDicts(ast.NodeTransformer):
     def visit_Call(self, node: ast.Call) -> ast.Dict:
         self.generic_visit(node)
-        return ast.Dict([ast.Constant(k.arg) for k in node.keywords], [k.value for k in node.keywords])
+        return ast.Dict(
+            [ast.Constant(k.arg) for k in node.keywords], [k.value for k in node.keywords]
+        )
 
 
 def documents(cell: Any, *, is_one_text: bool) -> list[Document]:
@@ -62,7 +64,7 @@ def documents_by_id(cell: Any) -> list[Document]:
     found = written_object(cell)
     if isinstance(found, list) and any(isinstance(member, dict) for member in found):
         return documents(found, is_one_text=False)
-    return [Document(id_, "") for id_ in gold.doc_ids(cell) or ()]
+    return [to_document({"id": id_}) for id_ in gold.doc_ids(cell) or ()]
 
 
 def with_ids(texts: list[Document], ids: list[Document]) -> list[Document]:

@@ -21,7 +21,7 @@ def split_choice(columns: Chosen) -> tuple[Chosen, Chosen]:
     """Split `columns=` into the choices for the test set and those for what the app logged."""
     of_items, of_app = {}, {}
     for ours, theirs in columns.items():
-        found = logged_meaning(str(ours))
+        found = (ours,) if ours in LOGGED else logged_meaning(str(ours))
         if not isinstance(theirs, str | None) or not (ours in names.OURS or found):
             raise DatasetError(
                 "columns= maps our names to the log's, as in columns={'answer': 'Antwort'}; got "

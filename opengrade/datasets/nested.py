@@ -15,8 +15,8 @@ _ASSERTION_COLUMN = re.compile(r"__expected\d*|assert")
 _ASSERTION = re.compile(
     r"([a-z][a-z-]*)(?:\([\d.]+\))?:(?!//)(.*)|((?:not-)?(?:is|contains)-\w+)", re.S
 )
-_LISTED_VALUE = re.compile(r'''\s*+"((?:[^"\\]|""|\\.)*+)"\s*+(?=,|\Z)|[^,]+''', re.S)
-_ESCAPED = re.compile(r'''(?:\\|"(?="))(["\\])''')
+_LISTED_VALUE = re.compile(r"""\s*+"((?:[^"\\]|""|\\.)*+)"\s*+(?=,|\Z)|[^,]+""", re.S)
+_ESCAPED = re.compile(r"""(?:\\|"(?="))(["\\])""")
 _STATES_ANSWER = ("equals", "similar", "factuality")
 _STATES_PHRASE = ("contains", "icontains", "contains-all", "icontains-all")
 _ALIASES = ("answer_aliases", "alt_ans", "alternative_answers")

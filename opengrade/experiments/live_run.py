@@ -156,7 +156,7 @@ class LiveRun(RunToScore):
         if options.retrieval_only:
             root.documents = seen.documents
         if run.documents or run.stages:
-            _detach_documents(run, options.doc_id if callable(options.doc_id) else None)
+            detach_documents(run, options)
         self.final_step, self.note = seen.final_step, record.note
         return self
 
@@ -192,8 +192,9 @@ class LiveRun(RunToScore):
         return stored_output(self.output, run_texts(list(self.root.record.steps or ())))
 
 
-def _detach_documents(run: Run, doc_id: Callable[[Any], Any] | None) -> None:
+def detach_documents(run: Run, options: RunOptions) -> None:
     """Apply `doc_id=` to the app's own objects, then keep only copies without them."""
+    doc_id = options.doc_id if callable(options.doc_id) else None
     if run.documents is not None:
         run.documents = [_detached(document, doc_id, run.context) for document in run.documents]
     for stage in run.stages:
