@@ -56,9 +56,11 @@ def storable_metrics(metrics: Mapping[str, float]) -> dict[str, float]:
 
 def run_statistics(runs: Sequence[Run]) -> dict[str, float]:
     """The `opengrade.*` scalars. Percentiles are by nearest rank, over successful runs."""
-    latencies = sorted(run.latency_ms or 0.0 for run in runs if run.error is None)
-    statistics = {"opengrade.error_rate": (len(runs) - len(latencies)) / len(runs)}
-    for percent in (50, 95) if latencies else ():
+    timed = [run.latency_ms for run in runs if run.error is None]
+    statistics = {"opengrade.error_rate": (len(runs) - len(timed)) / len(runs)}
+    latencies = sorted(latency for latency in timed if latency is not None)
+    # A log may lack the latency of just its slowest runs, so a part says nothing of the whole.
+    for percent in (50, 95) if latencies and len(latencies) == len(timed) else ():
         rank = math.ceil(percent * len(latencies) / 100)
         statistics[f"opengrade.latency_p{percent}_ms"] = latencies[rank - 1]
     if cached := [run.context for run in runs if "replayed_calls" in run.context]:

@@ -1,6 +1,7 @@
 """Scoring logged answers, in the forms in which tools and people save them."""
 
 import json
+import threading
 
 import pandas
 import pytest
@@ -275,18 +276,25 @@ def test_a_sample_takes_the_same_questions_of_any_log(og):
 
 def test_after_an_interruption_no_verdict_is_paid_for_twice(endpoint):
     log = [row | {"contexts": [f"Text {n}."]} for n, row in enumerate(answers("Yes, it is.", 30))]
-    stopping = True
+    is_hanging, may_go_on = threading.Event(), threading.Event()
+
+    def answer_ten_then_hang(request):
+        if len(endpoint.requests) > 10:
+            is_hanging.set()
+            may_go_on.wait(60)
+        return endpoint.approval(request)
 
     def interrupt(item, output):
-        if stopping and item.input == "Q29?":
+        if item.input == "Q29?" and is_hanging.wait(60):
             raise KeyboardInterrupt
         return 1
 
-    og = opengrade.Opengrade(judge=endpoint.judge())
-    og.score(log[:10], metrics=["groundedness"])
+    og = opengrade.Opengrade(judge=endpoint.judge(max_concurrency=1))
+    endpoint.reply = answer_ten_then_hang
     with pytest.raises(KeyboardInterrupt):
         og.score(log, metrics=["groundedness", interrupt])
-    stopping = False
-    result = og.score(log, metrics=["groundedness", interrupt])
+    endpoint.reply, endpoint.requests = endpoint.approval, []
+    result = og.score(log, metrics=["groundedness"])
+    may_go_on.set()
     assert [run.scores["groundedness"] for run in result.items] == [1] * 30
-    assert len(endpoint.requests) == 30
+    assert len(endpoint.requests) == 20
