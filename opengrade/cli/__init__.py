@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from opengrade.cli import browsing, gating, serving
+from opengrade.cli import browsing, gating, scoring, serving
 from opengrade.cli.exits import guarded
 
 # Plain help, since laying it out with Rich takes longer than all the rest.
@@ -44,6 +44,7 @@ def _opengrade(
 
 app.command("demo")(guarded(serving.demo))
 app.command("evaluate")(guarded(gating.evaluate))
+app.command("score")(guarded(scoring.score))
 app.command("check")(guarded(gating.check))
 app.command("list")(guarded(browsing.list_experiments))
 app.command("show")(guarded(browsing.show))

@@ -88,10 +88,11 @@ def _command_to_repeat(options: dict[str, Any], policy: Policy) -> str | None:
     """The command that runs the app in the same way again, and passes with no baseline."""
     if policy.evaluate.dataset is None and policy.evaluate.script is None:
         return None
-    words = ["opengrade", "evaluate"]
-    for name in ("policy", *Evaluation.model_fields):
+    log = options.get("log")
+    words = ["opengrade", "score", log] if log else ["opengrade", "evaluate"]
+    for name in ("policy", "encoding", "sample", *Evaluation.model_fields):
         value, flag = options.get(name), "--" + _FLAGS.get(name, name).replace("_", "-")
-        if name in _NOT_OF_THE_RUN or value is None or value is False:
+        if name in _NOT_OF_THE_RUN or value is None or value is False or value == log:
             continue
         for one in value if isinstance(value, list | tuple) else [value]:
             words += [flag] if one is True else [flag, str(one)]

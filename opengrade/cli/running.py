@@ -10,7 +10,7 @@ from typing import Any
 from opengrade.analysis.gate.policy import Evaluation, JudgeSettings
 from opengrade.cli import user_code
 from opengrade.cli.pipeline import Pipeline
-from opengrade.client.test_sets import read_test_set
+from opengrade.client.test_sets import TestSet, read_test_set
 from opengrade.datasets import load_dataset
 from opengrade.experiments.caching import building, cache_folder
 from opengrade.experiments.evaluate import evaluate, evaluate_retrieval
@@ -37,11 +37,7 @@ def run_app(pipeline: Pipeline) -> ExperimentResult:
     if settings.columns:
         dataset = load_dataset(dataset, columns=settings.columns)
     test_set = read_test_set(runtime, dataset)
-    check_before_running(runtime, pipeline.policy, test_set, metrics, k)
-    arguments = _arguments(settings)
-    arguments.update(dataset=test_set, metrics=metrics)
-    arguments["baseline"] = pipeline.baseline(stored_version(runtime, test_set))
-    check_against_baseline(runtime, pipeline.policy, arguments["baseline"])
+    arguments = _checked_arguments(pipeline, test_set, metrics, k) | {"dataset": test_set}
     if not settings.resume:
         arguments["name"] = settings.name or default_name(app.partition(":")[2])
     with building(cache_folder(runtime.settings, settings.cache)):
@@ -52,6 +48,36 @@ def run_app(pipeline: Pipeline) -> ExperimentResult:
         if k is None:
             return evaluate(task=target, executor=executor, **arguments)
         return evaluate_retrieval(retriever=target, k=k, executor=executor, **arguments)
+
+
+def score_log(
+    pipeline: Pipeline, log: str, *, encoding: str | None, sample: float
+) -> ExperimentResult:
+    """Score a log. Of a policy's `evaluate:` section, what concerns an app is passed over."""
+    from opengrade.experiments.logged import read_answers, score_runs
+
+    settings, runtime = pipeline.policy.evaluate, pipeline.runtime
+    runtime.judge = _judge(settings.judge) if settings.judge else None
+    _, metrics = _dataset_and_metrics(runtime, settings)
+    answered = read_answers(
+        runtime, log, columns=settings.columns, encoding=encoding, sample=sample
+    )
+    arguments = _checked_arguments(pipeline, answered.test_set, metrics, None)
+    options = RunOptions.from_arguments(arguments | {"repeats": 1, "resume": False})
+    with Activation(runtime):
+        return score_runs(runtime, answered, options)
+
+
+def _checked_arguments(
+    pipeline: Pipeline, test_set: TestSet, metrics: list[Any] | None, k: int | None
+) -> dict[str, Any]:
+    """The options of the run, once it is known that the policy could pass."""
+    runtime, policy = pipeline.runtime, pipeline.policy
+    check_before_running(runtime, policy, test_set, metrics, k)
+    arguments = _arguments(policy.evaluate)
+    baseline = pipeline.baseline(stored_version(runtime, test_set))
+    check_against_baseline(runtime, policy, baseline)
+    return arguments | {"metrics": metrics, "baseline": baseline}
 
 
 def _app(settings: Evaluation) -> str:

@@ -56,7 +56,7 @@ def _row(item: DatasetItemResponse) -> Row:
     row: Row = {"id": None if item.id == hashed_id(item.input) else item.id, "input": item.input}
     row |= {"expected_output": item.expected_output, "context": item.context}
     origin = {name: value for name in _OF_A_TRACE if (value := getattr(item, name)) is not None}
-    others = {}
+    others: Row = {}
     for key, value in (origin | item.metadata).items():
         (row if _may_be_column(key) else others)[key] = value
     row["metadata"] = others or None

@@ -61,7 +61,7 @@ def typed_text(value: Any) -> Any:
 def write_yaml(rows: list[Row]) -> bytes:
     """Write rows as a list that `read_documents` and other YAML readers read alike."""
     options: dict[str, Any] = {"allow_unicode": True, "sort_keys": False, "width": 2**30}
-    return yaml.dump(rows, Dumper=_Dumper, **options).encode()
+    return str(yaml.dump(rows, Dumper=_Dumper, **options)).encode()
 
 
 def _holds_text(name: str) -> bool:
@@ -106,7 +106,7 @@ class _Builder:
     def _value(self, event: Any, depth: int) -> Any:
         self._event, total = event, self._total
         if type(event) is yaml.AliasEvent:
-            return self._repeat(event.anchor)
+            return self._repeat(str(event.anchor))
         if depth > MAX_NESTING + _ROW_DEPTH:
             raise CellError(TOO_DEEP)
         values, characters = total.values, total.characters

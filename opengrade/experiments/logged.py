@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 from opengrade.client import Client
 from opengrade.client.test_sets import TestSet, as_test_set
+from opengrade.corpus import CorpusSource
 from opengrade.datasets.logs import read_log
 from opengrade.experiments.experiment import open_experiment
 from opengrade.experiments.options import Baseline, DocId, RunOptions
@@ -41,6 +42,7 @@ def score(
     baseline: Baseline = None,
     columns: Mapping[str, str | None] | None = None,
     group_by: str | None = None,
+    corpus: CorpusSource | None = None,
     sample: float = 1.0,
     encoding: str | None = None,
     doc_id: DocId = None,
@@ -58,6 +60,7 @@ def score(
     Args:
         source: A file, a data frame or rows, each with a question and the app's answer.
         columns: Our names (`answer`, `documents`, `input`, `expected_output`, ...) to the log's.
+        corpus: The app's documents. A logged text with no id takes that of its source.
         sample: The share of the rows to score. The same questions are taken every time.
         encoding: That of a text file. By default it is detected.
         max_concurrency: How many of your own metrics run at once.

@@ -298,3 +298,9 @@ def test_after_an_interruption_no_verdict_is_paid_for_twice(endpoint):
     may_go_on.set()
     assert [run.scores["groundedness"] for run in result.items] == [1] * 30
     assert len(endpoint.requests) == 20
+
+
+def test_a_corpus_gives_logged_texts_their_ids(og):
+    log = [{k: v for k, v in LOG[0].items() if k != "retrieved_context_ids"}]
+    corpus = {"refunds": f"Returns\n\n{REFUNDS} Keep the receipt.", "other": "Nothing of note."}
+    assert og.score(log, metrics=["mrr"], corpus=corpus).items[0].scores == {"mrr": 0.5}
