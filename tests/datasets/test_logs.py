@@ -134,7 +134,13 @@ LOG = [
     for (question, reference, answer, texts), gold in zip(CASES, IDS.values(), strict=True)
 ] + [
     {"question": "Crash?", "ground_truth": "No", "expected_doc_ids": ["refunds"], "error": "Down"},
-    {"question": "Silent?", "ground_truth": "No", "response": "", "latency_ms": 5, "retrieved_contexts": []},
+    {
+        "question": "Silent?",
+        "ground_truth": "No",
+        "response": "",
+        "latency_ms": 5,
+        "retrieved_contexts": [],
+    },
 ]
 NAMED = ["hit@1", "mrr", "ndcg@3", "token_f1", "contains", "context_overlap", "groundedness"]
 
