@@ -5,9 +5,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-import orjson
-
-from opengrade.integrations.wire.formats.parts import Json, mappings
+from opengrade.integrations.wire.formats.parts import Json, mappings, parse_json
 
 MAX_BODY_BYTES = 256 * 2**20
 """A larger request or reply is passed on unread."""
@@ -43,7 +41,7 @@ def events_in(body: bytes, content_type: str) -> list[Json]:
     if content_type.startswith(_AWS_EVENTS):
         return _objects(_aws_payloads(body))
     try:
-        return mappings(orjson.loads(body))
+        return mappings(parse_json(body))
     except ValueError:
         lines = body.removeprefix(b"\xef\xbb\xbf").splitlines()
     return _objects(_event_data(lines)) or _objects(lines)
@@ -54,7 +52,7 @@ def _objects(texts: Iterable[bytes]) -> list[Json]:
     objects = []
     for text in texts:
         try:
-            value = orjson.loads(text)
+            value = parse_json(text)
         except ValueError:
             continue
         if isinstance(value, dict):
@@ -70,7 +68,7 @@ def _event_data(lines: list[bytes]) -> Iterator[bytes]:
             yield b"\n".join(data)
             data = []
         if line.startswith(b"data:"):
-            data.append(line[5:])
+            data.append(line[5:].lstrip())
     yield b"\n".join(data)
 
 

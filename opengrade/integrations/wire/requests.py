@@ -5,12 +5,10 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import orjson
-
 from opengrade.integrations.wire.bodies import MAX_BODY_BYTES
 from opengrade.integrations.wire.formats import Route, route_of
 from opengrade.integrations.wire.formats.embeddings import EmbeddingFormat
-from opengrade.integrations.wire.formats.parts import Json, text
+from opengrade.integrations.wire.formats.parts import Json, parse_json, text
 
 NOT_A_MODEL_CALL = {"opengrade_not_a_model_call": True}
 """Pass as an httpx request's `extensions` to leave it unread, whatever its path."""
@@ -49,7 +47,7 @@ def read_request(url: Url, content: Callable[[], Any]) -> Request | None:
     body = content()
     if isinstance(body, str | bytes | bytearray) and len(body) <= MAX_BODY_BYTES:
         try:
-            body = orjson.loads(body)
+            body = parse_json(body)
         except ValueError:
             return None
     if not isinstance(body, dict) or not route.accepts(body):

@@ -17,6 +17,7 @@ import mock_provider as mock
 
 from opengrade.evidence.observe import observe
 from opengrade.integrations.wire.bodies import decompressed, events_in
+from opengrade.integrations.wire.cache.disk import key_of
 from opengrade.integrations.wire.formats.parts import ChatFormat
 from opengrade.integrations.wire.requests import Url, read_request
 from opengrade.integrations.wire.steps import EmbeddingStep, ModelStep
@@ -25,6 +26,7 @@ from opengrade.tracing.spans import to_span
 from tests.integrations.wire.test_formats import TOOL_ROUNDS, USAGES
 
 ODD = [None, True, -1, 0, 2**63, 1e308, 0.5, "", "x", "</think>", "{", [], {}, [[]], [None], [1]]
+ODD += ["half \ud83d", math.nan, math.inf, 10**400]
 AWS = "application/vnd.amazon.eventstream"
 WRITERS = {
     "openai": lambda reply: mock._openai_chat(reply, True),
@@ -78,7 +80,7 @@ def damaged(rng, value):
             case 1:
                 holder[key] = copy.deepcopy(other[other_key])
             case 2:
-                for _ in range(rng.choice([1, 1, 1, 140])):
+                for _ in range(rng.choice([1, 1, 1, 1, 270])):
                     holder[key] = rng.choice([[holder[key]], {"content": holder[key]}])
                 break
             case _:
@@ -133,6 +135,7 @@ def read_one(seed):
         current_step.reset(token)
     recorder.read(events_in(data, content_type))
     recorder.shows_secret(data)
+    key_of(request.address, request.body)
     check(recorder.step)
 
 

@@ -188,6 +188,20 @@ def test_no_piece_of_a_stream_is_held_back_and_a_break_is_raised(og, lockstep, c
     assert bool(run.error) == bool(span.error) == (prompt == "Break")
 
 
+def test_half_an_emoji_loses_neither_the_call_nor_its_reply(og, endpoint):
+    endpoint.reply = lambda request: endpoint.completion("Cut \ud83d")
+
+    def task(question):
+        reply = requests.post(f"{endpoint.url}/chat/completions", json=chat("Cut \ud83d"))
+        return reply.json()["choices"][0]["message"]["content"]
+
+    runs = [run_one(og, task, cache=True) for _ in range(2)]
+
+    assert [run.context["total_tokens"] for run in runs] == [920, 920]
+    assert len(endpoint.requests) == 1
+    assert spans_of(og)[0].attributes[REPLY].startswith("Cut ")
+
+
 def test_a_compressed_stream_is_read(og):
     event = {"choices": [{"delta": {"content": "Yes"}, "finish_reason": "stop"}]}
     packed = gzip.compress(f"data: {json.dumps(event)}\r\n\r\n".encode())

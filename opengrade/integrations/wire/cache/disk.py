@@ -4,6 +4,7 @@ An entry is found by a digest of its request, so no request is kept. A cache tha
 written only costs calls.
 """
 
+import json
 import logging
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,8 +12,6 @@ from contextlib import closing, contextmanager
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any, NamedTuple
-
-import orjson
 
 _log = logging.getLogger("opengrade")
 _FILE = "calls-1.db"
@@ -39,7 +38,7 @@ class Entry(NamedTuple):
 
 def key_of(*request: Any) -> bytes:
     """A digest of plain data. The order of keys counts, since a model may read it."""
-    return blake2b(orjson.dumps(request), digest_size=20).digest()
+    return blake2b(json.dumps(request).encode(), digest_size=20).digest()
 
 
 def load(folder: Path, keys: Iterable[bytes]) -> dict[bytes, Entry]:

@@ -1,5 +1,6 @@
 """Looking one request up in the cache: a model call as a whole, an embedding call text by text."""
 
+import json
 import time
 from typing import Any, NamedTuple
 
@@ -96,9 +97,8 @@ class EmbeddingLookup(_TimedLookup):
         self._sent = list(missing)
         self._cache.note_replay(self._timing(), [entry.timing for entry in self._entries.values()])
         if missing:
-            self.shorter_body = orjson.dumps(
-                settings | {self._format.input_key: [*missing.values()]}
-            )
+            body = settings | {self._format.input_key: list(missing.values())}
+            self.shorter_body = json.dumps(body).encode()
         else:
             self.reply = self._assembled()
 

@@ -18,6 +18,7 @@ from opengrade.tracing.record import Message, ModelCall
 
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 _TICKS_PER_DOLLAR = 10**10
+_MOST_DOLLARS = 10**9
 
 
 def read_messages(messages: Any) -> list[Message]:
@@ -50,7 +51,7 @@ def stated_cost(usage: Json) -> float | None:
         cost = cost.get("total_cost")
     if cost is None and (ticks := count(usage.get("cost_in_usd_ticks"))) is not None:
         cost = ticks / _TICKS_PER_DOLLAR
-    return float(cost) if isinstance(cost, int | float) and cost >= 0 else None
+    return float(cost) if isinstance(cost, int | float) and 0 <= cost < _MOST_DOLLARS else None
 
 
 def _read_turn(turn: Json) -> list[Message]:

@@ -1,5 +1,6 @@
 """What the readers of all formats share. Any JSON may arrive, so each value's type is checked."""
 
+import json
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -100,7 +101,7 @@ class _ToolDraft:
         if not (written := "".join(self.pieces)):
             return {} if self.whole is None else self.whole
         try:
-            return orjson.loads(written)
+            return parse_json(written)
         except ValueError:
             return written
 
@@ -134,7 +135,23 @@ def plus(first: int | None, *more: int | None) -> int | None:
 
 def as_text(value: Any) -> str:
     """A text as it is, and other data as JSON."""
-    return value if isinstance(value, str) else orjson.dumps(value).decode()
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def parse_json(source: str | bytes | bytearray) -> Any:
+    """Parse what the app's own parser would. Raises ValueError.
+
+    orjson is the quicker, but refuses half an emoji, which a text cut by length may end in.
+    """
+    try:
+        return orjson.loads(source)
+    except ValueError:
+        if source[:1] not in ("{", b"{"):
+            raise
+    try:
+        return json.loads(source)
+    except RecursionError as error:
+        raise ValueError("The JSON is nested too deeply.") from error
 
 
 def joined(pieces: Iterable[Any]) -> str:
