@@ -27,6 +27,7 @@ from opengrade.models.traces import Span
 from opengrade.scoring.bound import await_bound_traces, read_bound_traces
 from opengrade.scoring.cases import RunToScore, is_retrieval_only
 from opengrade.scoring.coordinator import Coordinator
+from opengrade.scoring.defaults import RECALL_AT_ALL, uncut_recall
 from opengrade.scoring.notes import retrieval_notes
 from opengrade.scoring.settling import Settling, saw_retrieval, were_prompts_seen
 
@@ -157,12 +158,22 @@ class Ledger:
         self._take_in_bound_traces()
         self._settle_documents()
         self._settle_contested_ids()
+        self._add_uncut_recall()
         scored = self.scoring.finish(self.runs.values())
         specs = {spec.name: spec for spec in (*scored, *self._added_later)}
         self.experiment.metrics = list(specs.values())
         for live in self.runs.values() if self._added_later else ():
             if unscored := specs.keys() - live.run.scores.keys():
                 self.scoring.add_scores(live, dict.fromkeys(unscored, _NOT_RESCORED))
+
+    def _add_uncut_recall(self) -> None:
+        """Score every run with `recall@all` too, where the default cutoff hid documents."""
+        had_it = any(spec.name == RECALL_AT_ALL for spec in self._added_later)
+        # A sweep that stores no text could not add it to its earlier configurations.
+        is_last_chance = self._plan.is_shared and not self._runtime.settings.capture_content
+        runs = self.runs.values()
+        if scorer := uncut_recall(self._plan.metrics, runs, always=had_it or is_last_chance):
+            self.scoring.add_scorer(scorer, runs)
 
     def _take_in_bound_traces(self) -> None:
         """Give runs the steps of the traces that were bound to them, and score those again."""

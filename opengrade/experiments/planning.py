@@ -23,6 +23,7 @@ from opengrade.models.plain import plain
 from opengrade.models.privacy import CONTENT_NOTE
 from opengrade.results.lookup import find_experiment
 from opengrade.runtime.instance import Runtime
+from opengrade.scoring.defaults import add_defaults_of
 from opengrade.scoring.metrics_sets import default_set, make_plan, set_for
 from opengrade.scoring.session import open_session_judge
 
@@ -67,6 +68,7 @@ def plan_experiment(runtime: Runtime, test_set: TestSet, options: RunOptions) ->
         dataset_id = test_set.dataset.id
         baseline = find_experiment(runtime, options.baseline, finished=True, dataset_id=dataset_id)
         plan.baseline_id = baseline.id
+        add_defaults_of(baseline.metrics, plan.metrics, answers=not options.retrieval_only)
     plan.metrics_set_id = _metrics_set_id(runtime, plan.metrics, options)
     plan.git = read_git(
         False if options.git is True and runtime.settings.disable_git else options.git

@@ -23,6 +23,7 @@ from opengrade.experiments.planning import (
 )
 from opengrade.experiments.resume import find_earlier
 from opengrade.experiments.running import checked_app
+from opengrade.experiments.uncut import share_uncut_recall
 from opengrade.metrics.plan import Metric
 from opengrade.models.errors import OpengradeConnectionError
 from opengrade.models.secrets import describe_error
@@ -88,6 +89,7 @@ def sweep(
             find_earlier(runtime, describe_experiment(plan, test_set, configuration.options))
         for configuration in configured:
             configuration.run(plan, test_set, function)
+        share_uncut_recall(plan, runs)
     results = [one.result.experiment for one in runs if one.result]
     names = list(dict.fromkeys(spec.name for found in results for spec in found.metrics))
     return SweepResult(name, runs, Links(runtime.settings, runtime.project.id).sweep(name), names)

@@ -71,7 +71,7 @@ def comparison_report(
     title = Line(" against the baseline ".join(names), "strong")
     rows = [
         [
-            row.evaluator_name,
+            wording.metric_label(candidate.spec(row.evaluator_name)),
             number(row.baseline),
             number(row.candidate),
             f"{row.n_paired:,}",

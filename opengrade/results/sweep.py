@@ -154,12 +154,18 @@ class SweepResult:
     def _metric(self, metric: str | None) -> str | None:
         names = self._scored_names()
         if metric is None:
-            scored = (n for n in names if any(run.value(n) is not None for run in self.runs))
+            # A cutoff hides what a larger top_k finds, so a default that has none goes first.
+            uncut = [n for n in names if n == "recall@all" and self._is_default(n)]
+            ordered = [*uncut, *names]
+            scored = (n for n in ordered if any(run.value(n) is not None for run in self.runs))
             return next(scored, None)
         names += self.run_metric_names
         if self.results and metric not in names:
             raise ValueError(f"This sweep has no metric {metric!r}. It has: {', '.join(names)}.")
         return metric
+
+    def _is_default(self, metric: str) -> bool:
+        return any(result.sheet.spec(metric).named is False for result in self.results)
 
     def _ranked_by(self, metric: str | None, lower_is_better: bool | None) -> tuple[str, bool]:
         name = self._metric(metric) or ""

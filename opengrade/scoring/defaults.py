@@ -37,22 +37,20 @@ def add_defaults_of(baseline: Sequence[MetricSpec], plan: MetricPlan, *, answers
     _extend(plan, entries)
 
 
-def uncut_recall(
-    plan: MetricPlan, runs: Iterable[RunToScore], earlier: Sequence[MetricSpec] = ()
-) -> Scorer | None:
-    """The scorer of `recall@all`, if a default plan lacks it and its cutoff hid some documents.
-
-    A resumed experiment that had it, among its `earlier` metrics, keeps it.
-    """
+def uncut_recall(plan: MetricPlan, runs: Iterable[RunToScore], *, always: bool) -> Scorer | None:
+    """The scorer of `recall@all`, if a default plan lacks it and its cutoff may hide gold."""
     specs = [scorer.spec for scorer in plan.scorers]
     cutoffs = [s.config["k"] for s in specs if s.kind in KINDS and "k" in s.config]
     if not plan.is_default or not cutoffs or any(s.name == RECALL_AT_ALL for s in specs):
         return None
     k = min(cutoffs)
     is_cut = any(len(one.run.documents or ()) > k and not lacks_gold(one.item) for one in runs)
-    if is_cut or any(spec.name == RECALL_AT_ALL for spec in earlier):
-        return _as_defaults([MetricsSetEntry(kind=RECALL_AT_ALL)]).scorers[0]
-    return None
+    return uncut_plan().scorers[0] if is_cut or always else None
+
+
+def uncut_plan() -> MetricPlan:
+    """A plan of `recall@all` alone, as a default metric."""
+    return _as_defaults([MetricsSetEntry(kind=RECALL_AT_ALL)])
 
 
 def _extend(plan: MetricPlan, entries: Sequence[MetricsSetEntry]) -> None:

@@ -72,3 +72,45 @@ def test_the_summary_asks_for_a_direction_that_the_name_and_the_results_dispute(
 
     summary = og.evaluate(dataset=questions(3), task=str, metrics=[no_errors]).summary()
     assert "lower_is_better=False" in summary
+
+
+def test_a_sweep_of_top_k_sees_gold_past_the_default_cutoff(og):
+    sweep = og.sweep(
+        dataset=questions(30, expected_doc_ids=["d8"]),
+        retriever=lambda query, params: ranking(params["top_k"]),
+        grid={"top_k": [3, 10, 20]},
+    )
+    assert sweep.best().params["top_k"] in (10, 20)
+    assert sweep.best().value("recall@all") == 1
+
+
+@pytest.mark.parametrize("capture_content", [True, False])
+def test_every_configuration_gets_recall_at_all_and_keeps_it(capture_content):
+    og = Opengrade(capture_content=capture_content)
+    sweep = og.sweep(
+        dataset=questions(3, expected_passages=["Page 2."]),
+        retriever=lambda query, params: ranking(params["top_k"]),
+        grid={"top_k": [1, 10, 3]},
+    )
+    assert [run.value("recall@all") for run in sweep.runs] == [0, 1, 1]
+    assert [og.get_experiment(one.id).metrics["recall@all"] for one in sweep.results] == [0, 1, 1]
+
+
+def test_one_long_list_gives_all_runs_recall_at_all_also_a_crash_and_after_a_resume(og):
+    lengths = {"0": 8, "1": 2, "2": None}
+    rows = questions(3, expected_doc_ids=["d1"])
+    setup = {"dataset": rows, "retriever": lambda item: ranking(lengths[item.id]), "name": "a"}
+    first = og.evaluate_retrieval(**setup)
+    assert [run.scores["recall@all"] for run in first.items] == [1, 1, 0]
+    lengths["2"] = 1
+    assert og.evaluate_retrieval(**setup, resume=True).metrics["recall@all"] == 1
+
+
+def test_the_defaults_include_those_of_the_baseline(og):
+    rows = questions(10, expected_doc_ids=["d8"])
+    baseline = og.evaluate_retrieval(dataset=rows, retriever=lambda query: ranking(10))
+    shorter = {"dataset": rows, "retriever": lambda query: ranking(5)}
+    assert "recall@all" not in og.evaluate_retrieval(**shorter).metrics
+    result = og.evaluate_retrieval(**shorter, baseline=baseline)
+    assert {row.evaluator_name for row in result.comparison.regressions} == {"recall@all"}
+    assert not result.check({"regression": {}}).passed
