@@ -20,7 +20,10 @@ def test_it_has_its_numbers_and_pairs_with_a_run_of_today(og, version, kind):
     assert diagnoses == ["ok", "bad_answer", "not_retrieved", "task_error"]
     assert [document["id"] for document in result.items[0].documents] == ["a", "b"]
     comparison = evaluate(og, baseline=path).comparison
-    assert {(row.n_paired, row.delta) for row in comparison.metrics} == {(4, 0)}
+    # The meaning of `contains` has changed since, so its old scores are not compared.
+    assert {row.evaluator_name for row in comparison.config_mismatches} == {"contains"}
+    others = [row for row in comparison.metrics if row.evaluator_name != "contains"]
+    assert {(row.n_paired, row.delta) for row in others} == {(4, 0)}
 
 
 @pytest.mark.parametrize("version", VERSIONS)

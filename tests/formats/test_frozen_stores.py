@@ -58,4 +58,7 @@ def test_a_sheet_cached_in_an_older_layout_is_rebuilt_from_the_runs(home):
     assert ScoreSheet.load(result.experiment, cached) is None
     assert og.client.experiments.summary(result.experiment.id) == result.server_summary
     comparison = evaluate(og, baseline="alias:production").comparison
-    assert {(row.n_paired, row.delta) for row in comparison.metrics} == {(4, 0)}
+    # The meaning of `contains` has changed since, so its old scores are not compared.
+    assert {row.evaluator_name for row in comparison.config_mismatches} == {"contains"}
+    others = [row for row in comparison.metrics if row.evaluator_name != "contains"]
+    assert {(row.n_paired, row.delta) for row in others} == {(4, 0)}
