@@ -31,6 +31,7 @@ from .models.items import DatasetItemResponse
 from .models.runs import ItemRun
 from .models.scores import Sample, Score
 from .results.calibration import Calibration, calibrate
+from .results.deleting import delete, prune
 from .results.experiment import ExperimentResult
 from .results.export import export_experiment
 from .results.stored import compare, get_experiment
@@ -96,6 +97,7 @@ __all__ = [
     "compare",
     "current",
     "current_trace_id",
+    "delete",
     "evaluate",
     "evaluate_experiment",
     "evaluate_retrieval",
@@ -109,6 +111,7 @@ __all__ = [
     "log_params",
     "log_score",
     "metric",
+    "prune",
     "save_dataset",
     "score",
     "set_attribute",

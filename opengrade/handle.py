@@ -171,3 +171,5 @@ class Opengrade(Tracing):
     uninstrument = _Method(lambda: opengrade.uninstrument)
     flush = _Method(lambda: opengrade.flush)
     traces = _Method(lambda: opengrade.traces)
+    delete = _Method(lambda: opengrade.delete)
+    prune = _Method(lambda: opengrade.prune)

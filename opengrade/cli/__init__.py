@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from opengrade.cli import browsing, gating, scoring, serving
+from opengrade.cli import browsing, deleting, gating, scoring, serving
 from opengrade.cli.exits import guarded
 
 # Plain help, since laying it out with Rich takes longer than all the rest.
@@ -50,6 +50,8 @@ app.command("list")(guarded(browsing.list_experiments))
 app.command("show")(guarded(browsing.show))
 app.command("compare")(guarded(browsing.compare))
 app.command("export")(guarded(browsing.export))
+app.command("delete")(guarded(deleting.delete))
+app.command("prune")(guarded(deleting.prune))
 app.command("ui")(guarded(serving.ui))
 app.command("serve")(guarded(serving.serve))
 keys.command("create")(guarded(serving.create_key))

@@ -81,6 +81,10 @@ def serve(
         bool | None,
         Option(help="Demand API keys on loopback too, or leave sign-in to a proxy on it."),
     ] = None,
+    retention: Annotated[
+        str | None,
+        Option(metavar="AGE", help="Delete traces older than this, such as 30d. By default, none."),
+    ] = None,
 ) -> None:
     """Run a team server: the pages, the API and OTLP.
 
@@ -89,11 +93,13 @@ def serve(
       opengrade keys create ann
       opengrade serve --host 0.0.0.0
     """
-    _serve(store, host, port, allowed_host or (), require_key)
+    _serve(store, host, port, allowed_host or (), require_key, retention)
 
 
 def create_key(
-    name: Annotated[str, Argument(help="Whom or what the key is for.")], store: StoreUri = None
+    name: Annotated[str, Argument(help="Whom or what the key is for.")],
+    may_delete: Annotated[bool, Option("--may-delete", help="Let it delete and prune.")] = False,
+    store: StoreUri = None,
 ) -> None:
     """Make a key and print it, once.
 
@@ -102,7 +108,7 @@ def create_key(
       opengrade keys create ann
     """
     with _database(store) as database:
-        Output().line(database.create_key(name))
+        Output().line(database.create_key(name, may_delete=may_delete))
     say("Keep it now: it can't be shown again. Clients set OPENGRADE_API_KEY.")
 
 
@@ -119,8 +125,11 @@ def list_keys(store: StoreUri = None, as_json: AsJson = False) -> None:
         found = database.list_keys()
     if as_json:
         return Output().json(found)
-    rows = [[key.name, key.id, f"{key.created_at:%Y-%m-%d}"] for key in found]
-    table = Table(rows, "<==", ["name", "id", "created"])
+    rows = [
+        [key.name, key.id, f"{key.created_at:%Y-%m-%d}", "yes" if key.may_delete else "no"]
+        for key in found
+    ]
+    table = Table(rows, "<===", ["name", "id", "created", "may delete"])
     none = Line("There are no keys. `opengrade keys create NAME` makes one.")
     return Output().report([Section(None, [table if rows else none])])
 
@@ -145,6 +154,7 @@ def _serve(
     port: int,
     allowed_hosts: Sequence[str] = (),
     require_key: bool | None = None,
+    retention: str | None = None,
     then: Callable[[str], None] = lambda url: None,
 ) -> None:
     from opengrade import server
@@ -160,6 +170,7 @@ def _serve(
             port=port,
             allowed_hosts=allowed_hosts,
             require_key=require_key,
+            retention=retention,
             on_ready=announce,
         )
 

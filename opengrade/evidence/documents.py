@@ -74,6 +74,7 @@ class Chooser:
             bool(self._answering) or is_blind,
             choice.documents is None and self._is_only_question(choice.calls),
             self._had_documents(choice.calls),
+            [scrub_text(call.prompt) for call in self._calls] if choice.is_open else [],
         )
 
     @cached_property
@@ -183,8 +184,8 @@ class Chooser:
             for key, call in traces.items()
         ]
 
-    def _prompts_of(self, call: Call) -> list[str]:
-        return [scrub_text(source.prompt) for source in self._with_quoted([call])]
+    def _prompts_of(self, call: Call) -> list[int]:
+        return [self._calls.index(source) for source in self._with_quoted([call])]
 
     def _had_documents(self, calls: list[Call]) -> bool:
         start = calls[-1].step.start_ns if calls else 0

@@ -127,7 +127,7 @@ def _by_step_of_others(
         return Settled(None, "unknown_answer_call")
     if not possible:
         return _without_answer_call(run, peers)
-    prompts, own = possible[-1][1].prompts or [], None
+    prompts, own = [evidence.open_prompts[at] for at in possible[-1][1].prompts or ()], None
     if stages:
         reader = PromptReader([Ranking(stage.documents) for stage in stages], asked)
         own = reader.read("\n".join(prompts)) or reader.read_metadata("\n".join(prompts))

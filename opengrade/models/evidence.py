@@ -51,8 +51,11 @@ class CallTrace:
     wording: int
     """A checksum of its prompt, less the documents and the question."""
     answered: bool = False
-    prompts: list[str] | None = None
-    """Only while the answer call is unknown: the prompts that it quotes, then its own."""
+    prompts: list[int] | None = None
+    """Only while the answer call is unknown: the prompts that it quotes, then its own.
+
+    Each is a position in `RunEvidence.open_prompts`, since an agent's calls all quote each other.
+    """
 
 
 @dataclass(slots=True)
@@ -70,6 +73,8 @@ class RunEvidence:
     """Whether the steps show that the answer prompts are a template around the question."""
     had_documents: bool = False
     """Whether the last list before the answer held any."""
+    open_prompts: list[str] = field(default_factory=list)
+    """Only while the answer call is unknown: the prompt of each call."""
 
     @property
     def has_open_calls(self) -> bool:

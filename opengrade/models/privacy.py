@@ -69,7 +69,7 @@ def hide_error(error: str | None) -> str | None:
 
 def _hide_evidence(evidence: RunEvidence) -> RunEvidence:
     calls = [replace(call, prompts=None) for call in evidence.calls]
-    return replace(evidence, prompts=[], calls=calls, output=None)
+    return replace(evidence, prompts=[], open_prompts=[], calls=calls, output=None)
 
 
 def _hide_document(document: Document, id_fields: Collection[str]) -> Document:

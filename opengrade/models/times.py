@@ -28,6 +28,14 @@ def moment_ns(moment: Moment, name: str) -> int:
     return min(max(0, round(moment.timestamp() * 1e6) * 1000), _LAST_NS)
 
 
+def age_of(age: timedelta | str, name: str) -> timedelta:
+    """Read an age, where a fixed time makes no sense."""
+    found = _read(age.strip(), name) if isinstance(age, str) else age
+    if not isinstance(found, timedelta):
+        raise ValueError(f"{name} is an age such as '30d', not {age!r}.")
+    return found
+
+
 def _read(text: str, name: str) -> datetime | timedelta:
     try:
         if age := _AGE.fullmatch(text):

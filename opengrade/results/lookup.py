@@ -44,6 +44,13 @@ def find_experiment(
             "An experiment is given by its id, its name, 'alias:<name>', a file or its result; "
             f"got {type(ref).__name__}."
         )
+    return find_stored_experiment(runtime, text, finished=finished, dataset_id=dataset_id)
+
+
+def find_stored_experiment(
+    runtime: Runtime, text: str, *, finished: bool = False, dataset_id: str | None = None
+) -> ExperimentResponse:
+    """As `find_experiment`, but never a file."""
     if text.startswith(_ALIAS):
         alias = find_alias(runtime, text.removeprefix(_ALIAS))
         return runtime.store.get_experiment(alias.experiment_id)

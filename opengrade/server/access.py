@@ -15,8 +15,8 @@ class Access:
             )
         given = [allowed_hosts] if isinstance(allowed_hosts, str) else allowed_hosts
         self._names = {host.lower(), *map(_allowed_name, given)}
-        exposed = not all(map(is_loopback, self._names))
-        self._require_key = exposed if require_key is None else require_key
+        self._exposed = not all(map(is_loopback, self._names))
+        self._require_key = self._exposed if require_key is None else require_key
         self._everywhere = is_unspecified(host)
         if not is_loopback(host):
             self._names.add(socket.gethostname().lower())
@@ -25,6 +25,10 @@ class Access:
         """`local_address` is where a request came in, in case the app was bound more widely."""
         address = _address(local_address)
         return self._require_key or (address is not None and not address.is_loopback)
+
+    def needs_key_to_delete(self, local_address: str = "") -> bool:
+        """Also behind a proxy that signs people in itself."""
+        return self._exposed or self.needs_key(local_address)
 
     def answers_to(self, host_header: str) -> bool:
         """Another site's name that is pointed at this machine gets no answer (DNS rebinding)."""

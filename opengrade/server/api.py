@@ -6,6 +6,7 @@ from pydantic import ValidationError
 
 from opengrade.models.errors import OpengradeAPIError, OpengradeConnectionError
 from opengrade.models.plain import dumps
+from opengrade.server.permission import check_may_delete
 from opengrade.server.replies import JSON, media_type, problem, store_of
 from opengrade.store.remote.wire import MAX_CALL_BYTES, METHODS, PREFIX, Method
 from opengrade.store.sql import SqlStore
@@ -27,6 +28,8 @@ async def call(request: Request, name: str, upload: str | None = None) -> Respon
         return problem(404, f"This server has no method {name!r}. It may need an upgrade.")
     if media_type(request) != JSON:
         return problem(415, f"Send the arguments as {JSON}.")
+    if name == "delete":
+        await run_in_threadpool(check_may_delete, request, by_cookie=False)
     store = store_of(request)
     body = await (run_in_threadpool(store.read_upload, upload) if upload else request.body())
     return Response(await run_in_threadpool(_run, store, METHODS[name], body), media_type=JSON)

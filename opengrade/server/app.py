@@ -1,6 +1,7 @@
 """Putting the web app together."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 from importlib.metadata import version
 
 from fastapi import FastAPI, Request, Response
@@ -13,6 +14,7 @@ from opengrade.server.access import Access
 from opengrade.server.guard import Guard
 from opengrade.server.pages import add_pages, errors
 from opengrade.server.replies import problem
+from opengrade.server.retention import Retention
 from opengrade.store.protocol import Store
 from opengrade.store.sql import SqlStore
 
@@ -26,12 +28,14 @@ def create_app(
     allowed_hosts: Sequence[str] = (),
     require_key: bool | None = None,
     max_request_bytes: int = MAX_REQUEST_BYTES,
+    retention: str | timedelta | None = None,
 ) -> FastAPI:
     """The ASGI app over a SQL store, which routes find at `app.state.store`.
 
     `host` is the address that it will listen on, and `allowed_hosts` the other names that clients
     call it by. API keys are demanded if any of those is not loopback; `require_key=False` waives
-    that only on a loopback `host`, for a proxy that signs people in itself.
+    that only on a loopback `host`, for a proxy that signs people in itself. With a `retention`
+    such as `"30d"`, the app prunes older traces of every project while it runs.
     """
     if not isinstance(store, SqlStore):
         raise ValueError(
@@ -41,6 +45,7 @@ def create_app(
     app = FastAPI(
         title="Opengrade",
         version=version("opengrade"),
+        lifespan=Retention(store, retention).lifespan,
         docs_url=None,
         redoc_url=None,
         openapi_url=None,
@@ -58,7 +63,7 @@ def create_app(
     app.add_exception_handler(Exception, errors.broken)
     app.add_exception_handler(OpengradeAPIError, _store_error)
     app.add_exception_handler(OpengradeConnectionError, _store_error)
-    app.add_middleware(Guard, store=store, access=app.state.access, max_bytes=max_request_bytes)
+    app.add_middleware(Guard, access=app.state.access, max_bytes=max_request_bytes)
     return app
 
 

@@ -10,9 +10,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from opengrade.models.errors import OpengradeConnectionError
 from opengrade.server.access import Access
-from opengrade.server.login import COOKIE, LOGIN, LOGIN_STYLE
+from opengrade.server.login import LOGIN, LOGIN_STYLE
+from opengrade.server.permission import is_signed_in
 from opengrade.server.replies import problem
-from opengrade.store.sql import SqlStore
 
 _OPEN = ("/health", LOGIN, LOGIN_STYLE)
 _FOR_PROGRAMS = ("/api/", "/v1/")
@@ -31,9 +31,8 @@ _HEADERS = {
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, store: SqlStore, access: Access, max_bytes: int) -> None:
+    def __init__(self, app: ASGIApp, access: Access, max_bytes: int) -> None:
         self._app = app
-        self._store = store
         self._access = access
         self._max_bytes = max_bytes
         self._too_large = f"A request may hold {max_bytes:,} bytes. Send less at a time."
@@ -68,7 +67,7 @@ class Guard:
             return None
         is_page = not path.startswith(_FOR_PROGRAMS)
         try:
-            if await run_in_threadpool(self._is_signed_in, request, is_page):
+            if await run_in_threadpool(is_signed_in, request, by_cookie=is_page):
                 return None
         except OpengradeConnectionError:
             return problem(503, "The server can't reach its database.")
@@ -80,13 +79,6 @@ class Guard:
             "This server needs a valid API key. Pass api_key= or set OPENGRADE_API_KEY; "
             "`opengrade keys create` makes one on the server.",
         )
-
-    def _is_signed_in(self, request: Request, is_page: bool) -> bool:
-        scheme, _, key = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer":
-            return self._store.accepts(key.strip())
-        cookie = request.cookies.get(COOKIE)
-        return is_page and cookie is not None and self._store.accepts(cookie, cookie=True)
 
     def _limited(self, receive: Receive) -> Receive:
         """A chunked body has no length to check beforehand."""

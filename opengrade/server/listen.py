@@ -3,6 +3,7 @@
 import errno
 import socket
 from collections.abc import Callable, Sequence
+from datetime import timedelta
 
 import uvicorn
 
@@ -20,6 +21,7 @@ def serve(
     allowed_hosts: Sequence[str] = (),
     require_key: bool | None = None,
     max_request_bytes: int = MAX_REQUEST_BYTES,
+    retention: str | timedelta | None = None,
     on_ready: Callable[[str], object] | None = None,
 ) -> None:
     """Serve until interrupted. `on_ready` gets the URL once it listens; port 0 picks a free one.
@@ -32,6 +34,7 @@ def serve(
         allowed_hosts=allowed_hosts,
         require_key=require_key,
         max_request_bytes=max_request_bytes,
+        retention=retention,
     )
     if app.state.access.needs_key() and not app.state.store.list_keys():
         raise OpengradeError(

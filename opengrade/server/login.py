@@ -8,10 +8,10 @@ from fastapi.responses import FileResponse, RedirectResponse
 
 from opengrade.server.pages import STATIC
 from opengrade.server.pages.rendering import render
+from opengrade.server.permission import COOKIE
 from opengrade.server.replies import store_of
 from opengrade.store.sql.keys import cookie_for
 
-COOKIE = "opengrade_session"
 LOGIN = "/login"
 LOGIN_STYLE = "/login.css"
 _COOKIE_SECONDS = 30 * 24 * 3600

@@ -16,6 +16,7 @@ from opengrade.models.catalog import (
     MetricsSetResponse,
     ProjectResponse,
 )
+from opengrade.models.deletion import Deletion, Selection
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.items import DatasetItemResponse, DatasetResponse
 from opengrade.models.runs import Run, RunScores
@@ -236,3 +237,14 @@ class Store(Protocol):
         self, project_id: str, since_ns: int = 0, limit: int | None = 100
     ) -> list[Alert]:
         """Those created at `since_ns` or later, newest first."""
+
+    # Deleting
+
+    def delete(
+        self, project_id: str, selection: Selection, dry_run: bool = False, compact: bool = True
+    ) -> Deletion:
+        """Delete for good, also from the home folder, and list what remains.
+
+        It takes several transactions: if it is cut short, calling it again finishes it. `compact`
+        rewrites a SQLite file, or vacuums PostgreSQL. A team server wants a key that may delete.
+        """

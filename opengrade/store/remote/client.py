@@ -12,10 +12,12 @@ from typing import Any, NamedTuple, cast
 import httpx
 import orjson
 
+from opengrade.models.deletion import Deletion, Selection
 from opengrade.models.errors import OpengradeAPIError, OpengradeConnectionError
 from opengrade.models.plain import dumps
 from opengrade.models.runs import Run
 from opengrade.models.traces import Span, Trace, TraceScore
+from opengrade.store.home_cleaning import clean_home
 from opengrade.store.protocol import Store
 from opengrade.store.remote.link import Link
 from opengrade.store.remote.outbox import Outbox
@@ -37,7 +39,7 @@ def open_http_store(
     transport: httpx.BaseTransport | None,
 ) -> Store:
     link = Link(url, api_key, timeout, transport)
-    return cast(Store, HttpStore(link, Outbox(home, link.url)))
+    return cast(Store, HttpStore(link, home))
 
 
 class _Reply(NamedTuple):
@@ -50,9 +52,10 @@ class _Reply(NamedTuple):
 
 
 class HttpStore:
-    def __init__(self, link: Link, outbox: Outbox) -> None:
+    def __init__(self, link: Link, home: Path) -> None:
         self._link = link
-        self._outbox = outbox
+        self._home = home
+        self._outbox = Outbox(home, link.url)
 
     def close(self) -> None:
         self._link.close()
@@ -90,6 +93,13 @@ class HttpStore:
             start, limit = start + limit, reply.next_page(limit)
         return traces
 
+    def delete(
+        self, project_id: str, selection: Selection, dry_run: bool = False, compact: bool = True
+    ) -> Deletion:
+        result: Deletion = self._call("delete", project_id, selection, dry_run, compact).value
+        clean_home(self._home, project_id, selection, result, is_shared=True)
+        return result
+
     def _call(self, name: str, /, *args: Any, **kwargs: Any) -> _Reply:
         body = METHODS[name].write_call(*args, **kwargs)
         self._deliver_pending()
@@ -112,7 +122,7 @@ class HttpStore:
                 raise
 
     def _send(self, method: Method, body: bytes) -> _Reply:
-        reply = self._link.post(method.path, body)
+        reply = self._link.post(method.path, body, is_slow=method.name == "delete")
         try:
             return _Reply(method.read_result(reply), len(reply))
         except ValueError as error:

@@ -27,6 +27,7 @@ _LARGEST_PART = 8 * 2**20
 _SMALLEST_PART = 2**14
 _WARN_AT_ATTEMPT = 6
 _PROBE_SECONDS = 3
+_SLOW_CALL_SECONDS = 3600
 
 
 class _Unavailable(Exception):
@@ -51,7 +52,8 @@ class Link:
         if client := self._clients.pop(os.getpid(), None):
             client.close()
 
-    def post(self, path: str, body: bytes) -> bytes:
+    def post(self, path: str, body: bytes, *, is_slow: bool = False) -> bytes:
+        """Make one call. The reply to one that `is_slow` may take up to an hour."""
         if len(body) > MAX_CALL_BYTES:
             raise OpengradeAPIError(
                 413,
@@ -62,7 +64,8 @@ class Link:
             size = self._part_bytes
             try:
                 if len(body) <= size:
-                    return self._request("POST", path, body, self._timeout)
+                    patience = _SLOW_CALL_SECONDS if is_slow else self._timeout
+                    return self._request("POST", path, body, patience)
                 return self._post_in_parts(path, body, size)
             except OpengradeAPIError as error:
                 # The server, or a proxy before it, has a lower limit than ours.

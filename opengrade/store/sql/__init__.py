@@ -9,6 +9,7 @@ from opengrade.store.home import DATABASE, prepare_home
 from opengrade.store.sql.catalog import Catalog
 from opengrade.store.sql.database import Database
 from opengrade.store.sql.datasets import Datasets
+from opengrade.store.sql.deleting import Deleting
 from opengrade.store.sql.engines import read_url
 from opengrade.store.sql.experiments import Experiments
 from opengrade.store.sql.keys import Keys
@@ -21,7 +22,9 @@ from opengrade.store.sql.upgrade import ensure_schema
 from opengrade.store.sql.uploads import Uploads
 
 
-class SqlStore(Catalog, Datasets, Experiments, Runs, Traces, TraceList, Monitoring, Keys, Uploads):
+class SqlStore(
+    Catalog, Datasets, Experiments, Runs, Traces, TraceList, Monitoring, Deleting, Keys, Uploads
+):
     def health(self) -> dict[str, str]:
         with self.database.read() as connection:
             connection.execute(select(schema_version)).one()
@@ -46,4 +49,4 @@ def open_sql_store(tracking_uri: str | None, *, home: Path, timeout: float = 30.
     except BaseException:
         database.close()
         raise
-    return SqlStore(database)
+    return SqlStore(database, home)

@@ -13,7 +13,16 @@ from opengrade.models.plain import digest, dumps
 from opengrade.store.codec import load_model
 from opengrade.store.sql import schema
 from opengrade.store.sql.inserts import insert_rows
-from opengrade.store.sql.queries import AnyRow, Part, check_page, find, key_of, latest, rows_among
+from opengrade.store.sql.queries import (
+    AnyRow,
+    Part,
+    check_page,
+    delete_among,
+    find,
+    key_of,
+    latest,
+    rows_among,
+)
 from opengrade.store.sql.schema import datasets, experiments, projects, storable
 
 _ITEMS_PER_BATCH = 2048
@@ -41,11 +50,12 @@ class Datasets(Part):
     ) -> DatasetResponse:
         with self.database.write(self.get_dataset(dataset_id).project_id) as connection:
             row = find(connection, datasets, dataset_id)
-            if _is_used(connection, row) and _new_items(connection, row, items):
+            if is_used(connection, row.key) and _new_items(connection, row, items):
                 row = latest(connection, datasets, row.project_key, row.name) or row
             if new := _new_items(connection, row, items):
-                writable = _copy(connection, row) if _is_used(connection, row) else row
-                return _extend(connection, writable, new)
+                writable = _copy(connection, row) if is_used(connection, row.key) else row
+                dataset = load_model(DatasetResponse, writable.body)
+                return _extend(connection, writable.key, dataset, new)
             return load_model(DatasetResponse, row.body)
 
     def get_dataset(self, dataset_id: str) -> DatasetResponse:
@@ -78,6 +88,17 @@ class Datasets(Part):
             else:
                 bodies = _bodies_by_id(connection, key, ids)[offset:][:limit]
         return [load_model(DatasetItemResponse, body, dataset_id=dataset_id) for body in bodies]
+
+
+def remove_items(connection: Connection, row: AnyRow, item_ids: Sequence[str]) -> None:
+    """Take items out of the version in `row`, and close the gaps in its order."""
+    column, of_version = schema.items.c, schema.items.delete().filter_by(dataset_key=row.key)
+    delete_among(connection, of_version, column.id, item_ids)
+    query = select(column.body).filter_by(dataset_key=row.key).order_by(column.position)
+    left = [load_model(DatasetItemResponse, body) for body in connection.scalars(query)]
+    connection.execute(of_version)
+    emptied = load_model(DatasetResponse, row.body, n_items=0, content_hash="")
+    _extend(connection, row.key, emptied, left)
 
 
 def _bodies_by_id(connection: Connection, key: int, ids: Sequence[str]) -> list[bytes]:
@@ -117,8 +138,9 @@ def _source(item: DatasetItemResponse) -> str | None:
     return item.source_trace_id and storable(item.source_trace_id)
 
 
-def _is_used(connection: Connection, row: AnyRow) -> bool:
-    return bool(connection.scalar(select(exists().where(experiments.c.dataset_key == row.key))))
+def is_used(connection: Connection, key: int) -> bool:
+    """Whether an experiment ran the version with that key."""
+    return bool(connection.scalar(select(exists().where(experiments.c.dataset_key == key))))
 
 
 def _new_items(
@@ -156,12 +178,11 @@ def _copy(connection: Connection, row: AnyRow) -> AnyRow:
 
 
 def _extend(
-    connection: Connection, row: AnyRow, items: Sequence[DatasetItemResponse]
+    connection: Connection, key: int, dataset: DatasetResponse, items: Sequence[DatasetItemResponse]
 ) -> DatasetResponse:
-    dataset = load_model(DatasetResponse, row.body)
-    _insert_items(connection, row.key, dataset.n_items, items)
+    _insert_items(connection, key, dataset.n_items, items)
     dataset.n_items += len(items)
     dataset.content_hash = digest([dataset.content_hash or dataset.id, *map(_content, items)])
-    change = datasets.update().where(datasets.c.key == row.key)
+    change = datasets.update().where(datasets.c.key == key)
     connection.execute(change.values(content_hash=dataset.content_hash, body=dumps(dataset)))
     return dataset

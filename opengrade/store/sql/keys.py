@@ -19,10 +19,11 @@ class ApiKey:
     """How the key begins. It is not secret."""
     name: str
     created_at: datetime
+    may_delete: bool = False
 
 
 class Keys(Part):
-    def create_key(self, name: str) -> str:
+    def create_key(self, name: str, *, may_delete: bool = False) -> str:
         """A new key. Only its hash is kept, so it can't be shown again."""
         id_ = f"og_{secrets.token_hex(4)}"
         key = f"{id_}_{secrets.token_urlsafe(32)}"
@@ -31,13 +32,16 @@ class Keys(Part):
             if connection.scalar(select(exists().where(api_keys.c.name == name))):
                 raise OpengradeAPIError(409, f"There is a key named {name!r}. Choose another name.")
             row = api_keys.insert().values(id=id_, name=name, created_s=int(time.time()), **hashes)
-            connection.execute(row)
+            connection.execute(row.values(may_delete=int(may_delete)))
         return key
 
     def list_keys(self) -> list[ApiKey]:
         with self.database.read() as connection:
             rows = connection.execute(select(api_keys).order_by(api_keys.c.key))
-            return [ApiKey(r.id, r.name, datetime.fromtimestamp(r.created_s, UTC)) for r in rows]
+            return [
+                ApiKey(r.id, r.name, datetime.fromtimestamp(r.created_s, UTC), bool(r.may_delete))
+                for r in rows
+            ]
 
     def revoke_key(self, name_or_id: str) -> None:
         """Takes effect at once, also for browsers that signed in with the key."""
@@ -48,10 +52,13 @@ class Keys(Part):
                     404, "No key has that name or id. `opengrade keys list` shows them."
                 )
 
-    def accepts(self, secret: str, *, cookie: bool = False) -> bool:
-        column = api_keys.c.cookie_hash if cookie else api_keys.c.hash
+    def accepts(self, secret: str, *, cookie: bool = False, to_delete: bool = False) -> bool:
+        """Whether it is a key, or a key's cookie. With `to_delete`, of one that may delete."""
+        is_it = (api_keys.c.cookie_hash if cookie else api_keys.c.hash) == _hash(secret)
+        if to_delete:
+            is_it &= api_keys.c.may_delete == 1
         with self.database.read() as connection:
-            return bool(connection.scalar(select(exists().where(column == _hash(secret)))))
+            return bool(connection.scalar(select(exists().where(is_it))))
 
 
 def cookie_for(key: str) -> str:

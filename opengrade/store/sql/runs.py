@@ -1,7 +1,9 @@
 """The runs of experiments, with their scores and labels."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
+from typing import Any
 
 import orjson
 from sqlalchemy import Connection, func, null, select, tuple_
@@ -11,14 +13,19 @@ from opengrade.models.plain import dumps
 from opengrade.models.runs import Run, RunScores
 from opengrade.models.scores import MetricSpec
 from opengrade.store.codec import to_run, to_stages
+from opengrade.store.packing import compress_each, decompress_each
 from opengrade.store.sql import schema
 from opengrade.store.sql.experiments import change_experiment, read_experiment
 from opengrade.store.sql.inserts import REPLACE, OnConflict, insert_rows
 from opengrade.store.sql.queries import AnyRow, Part, Query, find, key_of, page, rows_among
 from opengrade.store.sql.schema import experiments, labels, sheets, storable
+from opengrade.store.sql.tombstones import deleted_among
 
 _REPLACE_BODY = OnConflict(replace=("body",))
 _UPDATES_PER_BATCH = 2048
+_ROWS_AT_ONCE = 128
+_Encoded = tuple[str, int, bytes, bytes]
+"""A run's item id and repeat, its JSON, and that of its stages."""
 
 
 class Runs(Part):
@@ -27,14 +34,16 @@ class Runs(Part):
         # In key order, the rows touch each page of the index once.
         encoded = sorted({row[:2]: row for row in map(_encode, runs)}.values())
         with self.database.write(experiment_id) as connection:
-            key = _touch(connection, experiment_id)
-            insert_rows(connection, schema.runs, [(key, *row) for row in encoded], REPLACE)
+            key = touch(connection, experiment_id)
+            if gone := _deleted_items(connection, experiment_id, runs):
+                encoded = [run for run in encoded if run[0] not in gone]
+            insert_rows(connection, schema.runs, _rows(key, encoded), REPLACE)
 
     def write_scores(
         self, experiment_id: str, updates: Sequence[RunScores], metrics: Sequence[MetricSpec] = ()
     ) -> None:
         with self.database.write(experiment_id) as connection:
-            key = _touch(connection, experiment_id)
+            key = touch(connection, experiment_id)
             for start in range(0, len(updates), _UPDATES_PER_BATCH):
                 _merge_scores(connection, key, updates[start : start + _UPDATES_PER_BATCH])
             if metrics:
@@ -47,7 +56,7 @@ class Runs(Part):
     ) -> list[Run]:
         with self.database.read() as connection:
             key = key_of(connection, experiments, experiment_id)
-            return [_decode(*row) for row in _read(connection, key, item_ids, stages)]
+            return list(_decode(_read(connection, key, item_ids, stages)))
 
     def get_run_page(
         self, experiment_id: str, after: tuple[str, int] | None, limit: int, stages: bool = False
@@ -58,7 +67,7 @@ class Runs(Part):
             if after is not None:
                 query = query.where(tuple_(*order) > tuple(after))
             rows = connection.execute(page(query.order_by(*order), 0, limit))
-            return [_decode(*row) for row in rows]
+            return list(_decode(rows))
 
     def count_runs(self, experiment_id: str) -> int:
         with self.database.read() as connection:
@@ -95,7 +104,7 @@ class Runs(Part):
             }
 
 
-def _touch(connection: Connection, experiment_id: str) -> int:
+def touch(connection: Connection, experiment_id: str) -> int:
     """Raise the experiment's revision and drop its sheet. Returns its key."""
     key = key_of(connection, experiments, experiment_id)
     raised = experiments.update().values(revision=experiments.c.revision + 1)
@@ -104,17 +113,51 @@ def _touch(connection: Connection, experiment_id: str) -> int:
     return key
 
 
-def _encode(run: Run) -> tuple[str, int, bytes, bytes | None]:
-    """Make a run's row. The stages go apart, since they are large and few readers want them."""
-    body, stages = (replace(run, stages=[]), dumps(run.stages)) if run.stages else (run, None)
+def _deleted_items(connection: Connection, experiment_id: str, runs: Sequence[Run]) -> set[str]:
+    """The items that went with their traces while those were being scored."""
+    row = find(connection, experiments, experiment_id, "project_key", "dataset_key")
+    gone = deleted_among(connection, row.project_key, (run.trace_id or "" for run in runs))
+    if not gone:
+        return set()
+    ids = {storable(run.item_id) for run in runs if run.trace_id in gone}
+    query = select(schema.items.c.id).filter_by(dataset_key=row.dataset_key)
+    return ids - {storable(id_) for (id_,) in rows_among(connection, query, schema.items.c.id, ids)}
+
+
+def _encode(run: Run) -> _Encoded:
+    """The stages go apart, since they are large and few readers want them."""
+    body, stages = (replace(run, stages=[]), dumps(run.stages)) if run.stages else (run, b"")
     return storable(run.item_id), run.repeat, dumps(body), stages
 
 
-def _decode(body: bytes, stages: bytes | None) -> Run:
-    run = to_run(orjson.loads(body))
-    if stages:
-        run.stages = to_stages(orjson.loads(stages))
-    return run
+def _rows(key: int, encoded: Sequence[_Encoded]) -> list[tuple[Any, ...]]:
+    bodies = compress_each([run[2] for run in encoded])
+    stages = compress_each([run[3] for run in encoded])
+    return [
+        (key, run[0], run[1], body, lists or None)
+        for run, body, lists in zip(encoded, bodies, stages, strict=True)
+    ]
+
+
+def _decode(rows: Iterable[AnyRow]) -> Iterator[Run]:
+    for body, stages in _decompressed(rows):
+        run = to_run(orjson.loads(body))
+        if stages:
+            run.stages = to_stages(orjson.loads(stages))
+        yield run
+
+
+def _decompressed(rows: Iterable[AnyRow]) -> Iterator[tuple[bytes, bytes]]:
+    """The JSON of each row's run, and of its stages if any were read."""
+    rest = iter(rows)
+    while some := list(islice(rest, _ROWS_AT_ONCE)):
+        bodies = decompress_each([body for body, _ in some])
+        yield from zip(bodies, decompress_each([stages or b"" for _, stages in some]), strict=True)
+
+
+def read_runs(connection: Connection, key: int, item_ids: Sequence[str]) -> Iterator[Run]:
+    """An experiment's runs of those items, without their stages."""
+    return _decode(_read(connection, key, item_ids, stages=False))
 
 
 def _bodies(key: int, stages: bool) -> Query:
@@ -133,7 +176,7 @@ def _read(
 
 def _merge_scores(connection: Connection, key: int, updates: Sequence[RunScores]) -> None:
     rows = _read(connection, key, [update.item_id for update in updates], stages=False)
-    bodies = (orjson.loads(row.body) for row in rows)
+    bodies = (orjson.loads(body) for body, _ in _decompressed(rows))
     stored = {(storable(run["item_id"]), run["repeat"]): run for run in bodies}
     changed = {}
     for update in updates:
@@ -145,5 +188,5 @@ def _merge_scores(connection: Connection, key: int, updates: Sequence[RunScores]
         run = changed[identity] = stored[identity]
         run["scores"].update(update.scores)
         run.update(diagnosis=update.diagnosis, dropped_by=update.dropped_by)
-    merged = [(key, *identity, dumps(run), None) for identity, run in changed.items()]
-    insert_rows(connection, schema.runs, merged, _REPLACE_BODY)
+    merged = [(*identity, dumps(run), b"") for identity, run in changed.items()]
+    insert_rows(connection, schema.runs, _rows(key, merged), _REPLACE_BODY)

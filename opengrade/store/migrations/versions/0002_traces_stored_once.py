@@ -79,7 +79,7 @@ def _add_trace_tables() -> None:
     mark: dict[str, Any] = {"project_key": BigInteger, "mark": Text}
     _table("trace_marks", *mark, "trace_id", rowid=False, **mark, trace_id=Text)
     _table("deletions", *mark, rowid=False, **mark, cause=Text, deleted_ns=BigInteger)
-    score = trace | {"name": Text, "user_id": Text}
+    score: dict[str, Any] = trace | {"name": Text, "user_id": Text}
     result: dict[str, Any] = {"value": Double, "failed": Integer, "written_ns": BigInteger}
     _table("scores", *score, **score, **result, body=LargeBinary)
     by_name = ["project_key", "name", "trace_id", "failed", "value"]

@@ -1,0 +1,133 @@
+"""Deleting the traces of a user, a session, an id or an age."""
+
+from collections.abc import Sequence
+
+import orjson
+from sqlalchemy import Connection, select
+
+from opengrade.models.deletion import Selection
+from opengrade.models.traces import TraceFilter
+from opengrade.store.marks import mark_of
+from opengrade.store.sql.deleting.job import Job
+from opengrade.store.sql.deleting.scored_runs import delete_scored_runs
+from opengrade.store.sql.queries import rows_among
+from opengrade.store.sql.schema import (
+    bindings,
+    deletions,
+    experiments,
+    projects,
+    scores,
+    storable,
+    trace_list,
+    trace_marks,
+)
+from opengrade.store.sql.tombstones import PRUNED, erase_traces, forget_old_prunes, remember
+from opengrade.store.sql.trace_list import conditions
+from opengrade.store.sql.trace_writes import traces_scope
+
+_TRACES_AT_ONCE = 900
+
+
+def delete_selected_traces(job: Job) -> None:
+    """Delete the traces, their scores, and the runs that were made by scoring them."""
+    cause = _cause(job.selection)
+    with job.step(traces_scope(job.project_id)) as connection:
+        if not job.is_dry:
+            _close_the_door(job, connection, cause)
+        ids = _selected(job, connection)
+        if not job.is_prune:
+            job.result.trace_ids = list(dict.fromkeys([*ids, *_earlier(job, connection, cause)]))
+            _list_other_projects(job, connection, cause)
+        _list_experiments(job, connection, job.result.trace_ids)
+    delete_scored_runs(job, ids if job.is_prune else job.result.trace_ids)
+    delete_traces(job, ids, cause)
+    if job.selection.user_id is not None:
+        _delete_feedback(job, job.selection.user_id, set(ids))
+
+
+def delete_traces(job: Job, ids: Sequence[str], cause: str) -> None:
+    """Delete these traces with their scores, a batch at a time."""
+    for start in range(0, len(ids), _TRACES_AT_ONCE):
+        batch = ids[start : start + _TRACES_AT_ONCE]
+        with job.step(traces_scope(job.project_id)) as connection:
+            _count(job, connection, batch)
+            if not job.is_dry:
+                erase_traces(connection, job.project_key, dict.fromkeys(batch, cause))
+
+
+def _cause(selection: Selection) -> str:
+    if selection.user_id is not None:
+        return mark_of("user", selection.user_id)
+    if selection.session_id is not None:
+        return mark_of("session", selection.session_id)
+    return PRUNED if selection.trace_id is None else storable(selection.trace_id)
+
+
+def _close_the_door(job: Job, connection: Connection, cause: str) -> None:
+    """Refuse late spans first, so that none slips in between the batches."""
+    if job.is_prune:
+        forget_old_prunes(connection, job.project_key)
+    else:
+        remember(connection, job.project_key, {cause: cause})
+
+
+def _selected(job: Job, connection: Connection) -> list[str]:
+    wanted = job.selection
+    if wanted.trace_id is not None:
+        return [wanted.trace_id]  # its scores may have come before it
+    where = TraceFilter(user_id=wanted.user_id, session_id=wanted.session_id)
+    if job.is_prune:
+        where = TraceFilter(live=True, until_ns=wanted.before_ns)
+    query = select(trace_list.c.id).where(*conditions(job.project_key, where))
+    return list(connection.scalars(query))
+
+
+def _earlier(job: Job, connection: Connection, cause: str) -> list[str]:
+    """The traces that the same request deleted before, so that what remains is listed again."""
+    query = select(deletions.c.mark).filter_by(project_key=job.project_key, cause=cause)
+    return list(connection.scalars(query.where(deletions.c.mark != cause)))
+
+
+def _count(job: Job, connection: Connection, ids: Sequence[str]) -> None:
+    starts = select(trace_list.c.id, trace_list.c.start_ns).filter_by(project_key=job.project_key)
+    began = {row.id: row.start_ns for row in rows_among(connection, starts, trace_list.c.id, ids)}
+    query = select(scores).filter_by(project_key=job.project_key)
+    found = list(rows_among(connection, query, scores.c.trace_id, ids))
+    job.result.count("traces", len(began))
+    job.result.count("scores", len(found))
+    if by_metrics := [row for row in found if orjson.loads(row.body).get("metric")]:
+        first = min(began.get(row.trace_id, 0) for row in by_metrics)
+        job.result.cache_periods.append((first, max(row.written_ns for row in by_metrics)))
+        job.result.was_judged = True
+
+
+def _delete_feedback(job: Job, user_id: str, counted: set[str]) -> None:
+    """Delete what the user said about other people's traces."""
+    mine = {"project_key": job.project_key, "user_id": user_id}
+    with job.step(traces_scope(job.project_id)) as connection:
+        on_traces = connection.scalars(select(scores.c.trace_id).filter_by(**mine))
+        job.result.count("scores", sum(id_ not in counted for id_ in on_traces))
+        if not job.is_dry:
+            connection.execute(scores.delete().filter_by(**mine))
+
+
+def _list_other_projects(job: Job, connection: Connection, cause: str) -> None:
+    listed = select(trace_list.c.project_key)
+    keys = {key for (key,) in rows_among(connection, listed, trace_list.c.id, job.result.trace_ids)}
+    marked = select(trace_marks).filter_by(project_key=projects.c.key, mark=cause).exists()
+    query = select(projects.c.name).where(projects.c.key != job.project_key)
+    for name in connection.scalars(query.where(marked | projects.c.key.in_(keys))):
+        job.result.keep(
+            f"traces in the project {name!r}", "A deletion stays in one project. Run it there too."
+        )
+
+
+def _list_experiments(job: Job, connection: Connection, ids: Sequence[str]) -> None:
+    """An experiment's own runs hold the answers of their traces, and make up its scores."""
+    query = select(experiments.c.name, experiments.c.id).distinct()
+    query = query.join(bindings, bindings.c.experiment_id == experiments.c.id)
+    for name, id_ in rows_among(connection, query, bindings.c.trace_id, ids):
+        job.result.keep(
+            f"runs of the experiment {name!r}",
+            f"Its scores rest on them. Delete the experiment {id_}.",
+        )
