@@ -11,8 +11,9 @@ from opengrade.datasets.table import CellError
 from opengrade.models.documents import Document, to_document
 
 _PRINTED_OBJECTS = re.compile(r"\s*(\{.*)?\[Document\(", re.S)
-_AMOUNT = re.compile(r"\$?\s*(\d+(?:\.\d*)?(?:e-?\d+)?|\.\d+|\d+,\d+)\s*([a-z]*)")
+_AMOUNT = re.compile(r"\$?\s*(\d+(?:\.\d*)?(?:e[-+]?\d+)?|\.\d+|\d+,\d+)\s*([a-z]*)")
 _THOUSANDS_OR_DECIMAL = re.compile(r"[1-9]\d{0,2},\d{3}")
+_GROUPED_DIGITS = re.compile(r"[1-9]\d{0,2}(?:[,.'\s]\d{3})+")
 _MILLISECONDS = {"ms": 1, "s": 1000, "sec": 1000, "secs": 1000, "seconds": 1000}
 
 
@@ -79,8 +80,14 @@ def with_ids(texts: list[Document], ids: list[Document]) -> list[Document]:
     return texts
 
 
+def count(cell: Any) -> float | None:
+    """Read a whole number, in which a comma or a point before three digits groups them."""
+    is_grouped = isinstance(cell, str) and _GROUPED_DIGITS.fullmatch(cell.strip())
+    return amount(re.sub(r"\D", "", cell) if is_grouped else cell)
+
+
 def amount(cell: Any) -> float | None:
-    """Read a count or a cost. None for a placeholder."""
+    """Read a number that is not negative. None for a placeholder."""
     return None if gold.is_placeholder(cell) else _amount_and_unit(cell)[0]
 
 

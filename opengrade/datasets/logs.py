@@ -19,7 +19,8 @@ from opengrade.models.items import DatasetItemResponse
 from opengrade.models.runs import Run
 
 T = TypeVar("T")
-_USAGE = ("prompt_tokens", "completion_tokens", "total_tokens", "cost_usd")
+_TOKENS = ("prompt_tokens", "completion_tokens", "total_tokens")
+_SUMS = ("total", "totals", "sum", "average", "avg", "mean")
 _UNITS = {"latency_ms": "ms", "latency_s": "s", "latency": ""}
 _NO_ERROR = ("false", "no", "0", "ok")
 
@@ -62,6 +63,7 @@ def read_log(source: Any, *, columns: Chosen | None = None, encoding: str | None
     logged = logged_columns(table, of_items, of_app)
     if {"id", "example_id", "execution_time"} <= set(table.names()):
         of_items = {"id": _example_ids(table), **of_items}
+    _drop_sums(table, logged["answer"])
     reader = _RunReader(table, logged)
     runs = [reader.read(index) for index in range(len(table.rows))]
     dataset = dataset_of(table, {}, of_items, name, logged)
@@ -74,6 +76,16 @@ def read_log(source: Any, *, columns: Chosen | None = None, encoding: str | None
 def _row_of(item: DatasetItemResponse) -> Row:
     fields = ("id", "input", "expected_output", "actual_output", "context")
     return item.metadata | {n: value for n in fields if (value := getattr(item, n)) is not None}
+
+
+def _drop_sums(table: Table, answers: str) -> None:
+    """Leave out a sheet's last rows if they have no answer and begin with `Total` or `Mean`."""
+    while table.headed and answers not in table.rows[-1]:
+        label = str(next(iter(table.rows[-1].values()), "")).strip(": ")
+        if label.lower() not in _SUMS:
+            return
+        table.rows.pop()
+        table.notes.append(f"The row {label!r} was left out.")
 
 
 def _example_ids(table: Table) -> str | None:
@@ -107,19 +119,22 @@ class _RunReader:
 
     def notes(self, runs: list[Run]) -> list[str]:
         """Sentences for the summary."""
-        name = self._logged.get("latency")
-        if name is None or any(run.latency_ms is not None for run in runs):
-            return []
-        return [f"{name!r} states no unit. Give columns= its name as 'latency_s' or 'latency_ms'."]
+        notes = []
+        if self._logged.keys().isdisjoint(("documents", "document_ids")):
+            notes.append("No column holds retrieved documents. columns= can name it: 'documents'.")
+        if (name := self._logged.get("latency")) and all(run.latency_ms is None for run in runs):
+            notes.append(f"{name!r} has no unit. columns= can name it 'latency_s' or 'latency_ms'.")
+        return notes
 
     def _answer(self, cell: Any) -> Any:
         return log_cells.written_object(cell) if self._holds_messages else cell
 
     def _context(self, index: int) -> dict[str, Any]:
-        found: Row = {name: self._cell(index, name, log_cells.amount) for name in _USAGE}
+        found: Row = {name: self._cell(index, name, log_cells.count) for name in _TOKENS}
         parts = found["prompt_tokens"], found["completion_tokens"]
         if found["total_tokens"] is None and None not in parts:
             found["total_tokens"] = sum(parts)
+        found["cost_usd"] = self._cell(index, "cost_usd", log_cells.amount)
         found["latency_ms"] = self._cell(index, self._latency, self._read_latency)
         found["search_query"] = self._cell(index, "search_query", str)
         return {name: value for name, value in found.items() if value is not None}

@@ -5,6 +5,7 @@ which scores, stores and compares them as it does the runs of a task.
 """
 
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -17,18 +18,25 @@ from opengrade.experiments.experiment import open_experiment
 from opengrade.experiments.options import Baseline, DocId, RunOptions
 from opengrade.experiments.planning import default_name, plan_experiment
 from opengrade.metrics.plan import Metric
+from opengrade.models.items import gold_grades
 from opengrade.models.runs import Run
 from opengrade.results.experiment import ExperimentResult
 from opengrade.runtime.instance import Runtime
+from opengrade.scoring.cases import DOC_ID_ERROR
 from opengrade.scoring.session import runtime_for
 
 LogLike: TypeAlias = str | os.PathLike[str] | Iterable[Any]
 """A file, a data frame or rows of logged answers."""
+_PROSE = re.compile(r"[.!?](\s|$)|。|\n")
+_NO_IDS = (
+    "The gold is ids, but the logged documents have none. Pass corpus= to find their sources, or "
+    "name a column of ids: columns={'document_ids': 'your column'}."
+)
 
 
 @dataclass
 class Answered:
-    """A test set, and the runs that were once made of its items."""
+    """A test set, and the runs that were once made of its items, in the same order."""
 
     test_set: TestSet
     runs: list[Run]
@@ -88,10 +96,23 @@ def read_answers(
     return Answered(as_test_set(runtime, log.dataset), log.runs)
 
 
+def _mark_missing_ids(answered: Answered) -> None:
+    """Where only passages were kept, whether one of them has a gold id is unknown, and not 0."""
+    documents = [document for run in answered.runs for document in run.documents or ()]
+    if any(document.id or document.metadata for document in documents):
+        return
+    if any(_PROSE.search(document.text) for document in documents):
+        for item, run in zip(answered.test_set.items, answered.runs, strict=True):
+            if run.documents and gold_grades(item):
+                run.context[DOC_ID_ERROR] = _NO_IDS
+
+
 def score_runs(runtime: Runtime, answered: Answered, options: RunOptions) -> ExperimentResult:
     """Make an experiment of runs that exist already."""
     test_set = answered.test_set
     options = replace(options, name=options.name or default_name(test_set.dataset.name))
+    if options.corpus is None and options.doc_id is None:
+        _mark_missing_ids(answered)
     plan = plan_experiment(runtime, test_set, options)
     with open_experiment(plan, test_set, options) as experiment:
         experiment._take_finished(answered.runs)

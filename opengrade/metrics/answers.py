@@ -147,6 +147,8 @@ def context_overlap() -> Callable[[Case], Any]:
         if case.documents is None:
             return None
         texts = [document["text"] for document in case.documents]
+        if texts and not any(texts):  # ids alone
+            return None
         return overlap.context_overlap(text_to_grade(case.output), texts)
 
     return score

@@ -310,3 +310,18 @@ def test_a_corpus_gives_logged_texts_their_ids(og):
     log = [{k: v for k, v in LOG[0].items() if k != "retrieved_context_ids"}]
     corpus = {"refunds": f"Returns\n\n{REFUNDS} Keep the receipt.", "other": "Nothing of note."}
     assert og.score(log, metrics=["mrr"], corpus=corpus).items[0].scores == {"mrr": 0.5}
+
+    assert og.score(log, metrics=["mrr"]).items[0].results["mrr"].label == "ERROR"
+
+
+def test_ids_alone_say_nothing_of_an_answers_wording(og):
+    log = [{k: v for k, v in LOG[0].items() if k != "retrieved_contexts"}]
+    (run,) = og.score(log, metrics=["mrr", "context_overlap"]).items
+    assert run.scores == {"mrr": 0.5, "context_overlap": None}
+
+
+@pytest.mark.parametrize("tokens", ["1234", "1234.0", "1,234", "1.234", "1\u00a0234", "1.234E+03"])
+def test_a_sheets_numbers_and_its_row_of_totals_are_understood(og, tmp_path, tokens):
+    lines = [["question", "response", "total_tokens"], ["Q", "A", tokens], ["Total", "", tokens]]
+    (run,) = og.score(saved(tmp_path, "log.csv", delimited(lines))).items
+    assert run.context["total_tokens"] == 1234
