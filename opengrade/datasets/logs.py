@@ -80,7 +80,7 @@ def _row_of(item: DatasetItemResponse) -> Row:
 
 def _drop_sums(table: Table, answers: str) -> None:
     """Leave out a sheet's last rows if they have no answer and begin with `Total` or `Mean`."""
-    while table.headed and answers not in table.rows[-1]:
+    while table.headed and table.rows and answers not in table.rows[-1]:
         label = str(next(iter(table.rows[-1].values()), "")).strip(": ")
         if label.lower() not in _SUMS:
             return
