@@ -104,8 +104,8 @@ def evaluate(
 ) -> None:
     """Run an app on a dataset, gate it, and promote it on a pass.
 
-    Without a policy, only task errors fail it. To be promoted, it must also have its scores and
-    not be clearly worse than a baseline.
+    Without a policy, only task errors, lost answers and a mix of commits fail it. To be promoted,
+    it must also have its scores and not be clearly worse than a baseline.
 
     \b
     Example:

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from opengrade.client.logs import storable_params
+from opengrade.models.plain import digest
 
 _COMMIT_VARIABLES = (
     "GITHUB_SHA",
@@ -39,7 +40,10 @@ _CREDENTIALS = re.compile(r"(?<=://).*@|[?#].*|^[^/@]*:[^/@]*@")
 
 
 def read_git(git: bool | Mapping[str, Any]) -> dict[str, Any] | None:
-    """Read `commit`, `branch`, `dirty` and `remote`, as far as they are known."""
+    """Read `commit`, `branch`, `dirty` and `remote`, as far as they are known.
+
+    A dirty checkout also gives `edits`, a hash of what is not committed.
+    """
     if isinstance(git, Mapping):
         found = dict(git)
     elif not git or not (found := _from_checkout() or _from_ci()):
@@ -55,12 +59,16 @@ def _from_checkout() -> dict[str, Any]:
     if headers.get("branch.oid", "(initial)") == "(initial)":
         return {}
     branch = headers["branch.head"]
-    return {
+    found = {
         "commit": headers["branch.oid"],
         "branch": _variable(_BRANCH_VARIABLES) if branch == "(detached)" else branch,
         "dirty": len(status) > len(headers),
         "remote": _git("config", "--get", "remote.origin.url").strip() or None,
     }
+    if found["dirty"]:
+        edits = _git("diff-index", "--patch", "--full-index", "HEAD", "--")
+        found["edits"] = digest(edits)[:12]
+    return found
 
 
 def _from_ci() -> dict[str, Any]:

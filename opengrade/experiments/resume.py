@@ -54,13 +54,20 @@ def _is_superseded(
     runtime: Runtime, earlier: ExperimentResponse, wanted: ExperimentResponse
 ) -> bool:
     """Whether it has nothing left to do and other code made it. Resuming would test nothing."""
-    is_same_commit = wanted.commits[0] == earlier.commits[-1]
-    is_same_version = earlier.version == wanted.version or len(earlier.commits) > 1
-    if earlier.status != "completed" or (is_same_commit and is_same_version):
+    if earlier.status != "completed" or _is_same_code(earlier, wanted):
         return False
     sheet = load_sheet(runtime.store, earlier)
     has_errors = sheet.errors or any(column.errors for column in sheet.columns.values())
     return not (has_errors or sheet.why_unfinished())
+
+
+def _is_same_code(earlier: ExperimentResponse, wanted: ExperimentResponse) -> bool:
+    if len(earlier.commits) > 1:  # Its version and edits are those of its first commit.
+        return wanted.commits[0] == earlier.commits[-1]
+    # A sweep's script is edited to add a configuration, which leaves the others as they were.
+    keys = ("commit",) if "sweep" in wanted.experiment_model_config else ("commit", "edits")
+    old, new = earlier.git or {}, wanted.git or {}
+    return earlier.version == wanted.version and all(old.get(k) == new.get(k) for k in keys)
 
 
 def _difference(earlier: ExperimentResponse, wanted: ExperimentResponse) -> str | None:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from opengrade.analysis.gate.reading import read_policy
 from tests.analysis.scripted import rows_for, run
 
 FLOOR = "# Qualität\nscore:\n  min: 0.8\n"
@@ -96,3 +97,17 @@ def test_a_limit_on_the_good_side_alone_is_refused(og):
     higher = og.evaluate(dataset=rows, task=lambda item: "b", metrics=["exact_match"])
     with pytest.raises(ValueError, match="its limit is `min`"):
         higher.check({"exact_match": {"max": 0.8}})
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    "text", ["hit@3:\n  min:_ 0.7", "hit@3:\n__min:_0.7_", "hit@3:_{min:_0.7}_#_the floor"]
+)
+@pytest.mark.parametrize("space", ["\u00a0", "\u202f", "\u3000"])
+def test_a_no_break_space_in_a_policy_is_read_as_a_space(tmp_path, encoding, text, space):
+    path = tmp_path / "gate.yaml"
+    settings = "\nevaluate: {name: 'a:_b', dataset: my_file.csv}"
+    path.write_text((text + settings).replace("_", space), encoding=encoding)
+    policy = read_policy(path)
+    assert policy.bounds["hit@3"].min == 0.7
+    assert (policy.evaluate.name, policy.evaluate.dataset) == (f"a:{space}b", f"my{space}file.csv")

@@ -123,6 +123,14 @@ class Subject:
         return [name for name in dict.fromkeys(names) if name in self.sheet.columns]
 
     @cached_property
+    def relied_on(self) -> list[str]:
+        """The gated metrics, and all the others if a rule goes by the items and names none."""
+        critical = self.policy.critical
+        if (critical and not critical.metrics) or (self.policy.has_rules and not self.gated):
+            return list(dict.fromkeys([*self.gated, *self.in_use]))
+        return self.gated
+
+    @cached_property
     def gated_groups(self) -> list[tuple[str, Scope]]:
         """Each metric that is gated by group, with each group that is large enough for it."""
         if (rule := self.policy.groups) is None:

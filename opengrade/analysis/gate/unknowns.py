@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from opengrade.analysis.columns import ERRORED, MISSING, SCORED, SKIPPED
+from opengrade.analysis.columns import ERRORED, LACKING, MISSING, SCORED, SKIPPED
 from opengrade.analysis.gate.checks import Check, status_of, unavailable
 from opengrade.analysis.gate.policy import Allowance
 from opengrade.analysis.gate.subject import Scope, Subject
@@ -32,6 +32,7 @@ def unknowns(subject: Subject) -> Iterator[Check]:
     yield from _known_cost(subject)
     for name in subject.gated:
         yield _scored(subject, name, Scope())
+    for name in subject.relied_on:
         yield from _still_paired(subject, name)
     for name, scope in subject.gated_groups:
         if not (check := _scored(subject, name, scope)).passed:
@@ -136,6 +137,8 @@ def _lost_pairs(subject: Subject, pairing: Pairing, name: str, total: int) -> di
     """Count the baseline's scores that have no counterpart, by cause."""
     ours, theirs = pairing.states(name)
     scored, edited = theirs == SCORED, pairing.gold_changed(name)
+    if subject.sheet.spec(name).kind == "custom":  # It may read any column.
+        edited = edited | (ours == LACKING)
     # The 0 of a crash is no score that the candidate could have lost.
     due = scored & ~edited & (pairing.failed()[1] < 1)
     declined = np.isin(pairing.ours, subject.rightly_declined(name))
