@@ -32,7 +32,7 @@ DIAGNOSES: tuple[Diagnosis | None, ...] = (*get_args(Diagnosis)[:-1], None, "ok"
 _DIAGNOSIS_CODES = {stage: code for code, stage in enumerate(DIAGNOSES)}
 _USAGE = ("latency_ms", "total_tokens", "cost_usd")
 _ANY_TEXT = "surrogatepass"
-_FORMAT = f"sheet 7 {sys.byteorder}\n".encode()
+_FORMAT = f"sheet 8 {sys.byteorder}\n".encode()
 
 
 @dataclass
@@ -45,6 +45,8 @@ class ScoreSheet:
     """The share of each item's runs that raised, timed out or were never made."""
     empty: list[int]
     """The positions of the items with a run whose answer is empty."""
+    has_outputs: bool
+    """Whether any run is known to have returned something."""
     diagnoses: bytes
     """The earliest stage at which any repeat of the item failed."""
     dropped_by: dict[str, str]
@@ -103,6 +105,7 @@ class ScoreSheet:
             "columns": {name: _pack_column(column) for name, column in self.columns.items()},
             "failed": self.failed,
             "empty": self.empty,
+            "has_outputs": self.has_outputs,
             "diagnoses": self.diagnoses,
             "dropped_by": self.dropped_by,
             "usage": self.usage,
@@ -156,6 +159,7 @@ def build_sheet(
         columns={name: build_column(name, layout) for name in _metric_names(experiment, runs)},
         failed=layout.means([0.0 if run.error is None else 1.0 for run in runs]),
         empty=_positions_of_empty(ids, runs),
+        has_outputs=any(run.has_output for run in runs),
         diagnoses=diagnoses,
         dropped_by={run.item_id: run.dropped_by for run in reversed(runs) if run.dropped_by},
         usage={

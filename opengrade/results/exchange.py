@@ -24,7 +24,7 @@ from opengrade.models.secrets import json_may_hold_secret, scrub
 
 FORMAT = "opengrade.experiment"
 VERSION = 2
-"""Version 1 has no fingerprints of the gold's parts, and doesn't mark empty answers."""
+"""Version 1 has no fingerprints of the gold's parts, and doesn't say which runs answered."""
 Plain = TypeVar("Plain")
 _LOCAL = {"id", "project_id", "dataset_id"}
 _SETTINGS = {
@@ -126,7 +126,7 @@ def _run(run: Run, experiment: ExperimentResponse, full: bool) -> dict[str, Any]
     field, scores, found = experiment.id_field, run.scores, run.documents
     if not full:  # only ids, values and labels are written of the parts left out here
         unscored = {name: score for name, score in scores.items() if score.value is None}
-        run = hide_run(replace(run, scores=unscored, documents=None, has_output=False), ())
+        run = hide_run(replace(run, scores=unscored, documents=None), ())
         scores = scores | run.scores
     context = {key: value for key, value in run.context.items() if key != "latency_ms"}
     fields: dict[str, Any] = {"repeat": run.repeat} if run.repeat else {}

@@ -103,7 +103,7 @@ class Coordinator:
     def score_now(self, subject: RunToScore) -> None:
         """Give a run the scores that take no time, and leave the slow scorers pending."""
         run = subject.run
-        if subject.has_content and run.has_output and not is_retrieval_only(self._experiment):
+        if subject.has_content and not is_retrieval_only(self._experiment):
             run.is_empty = run.error is None and is_empty_answer(run.output)
         with self.lock:
             self._score_with(subject, self._instant, self.slow)

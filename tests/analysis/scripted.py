@@ -6,13 +6,13 @@ from opengrade import LocalMetric
 def score(item, output):
     if output == "metric fails":
         raise RuntimeError("the metric broke")
-    return output
+    return None if output == "nothing to score" else output
 
 
 def answer(value):
     if isinstance(value, Exception):
         raise value
-    return value
+    return "nothing to score" if value is None else value
 
 
 def rows_for(ids, **columns):

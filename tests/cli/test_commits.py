@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import opengrade
-from opengrade.metrics.kinds import KINDS
+from opengrade.metrics.kinds import REVISIONS
 
 pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="Needs git.")
 RUN = "evaluate --task app:task --policy gate.yaml"
@@ -106,8 +106,7 @@ def upgrade(commit, monkeypatch):
         "  metrics: [{kind: exact_match, config: {case_sensitive: false}}]\n"
     )
     commit(RIGHT)
-    newer = KINDS["exact_match"]._replace(revision=99)
-    return lambda: monkeypatch.setitem(KINDS, "exact_match", newer)
+    return lambda: monkeypatch.setitem(REVISIONS, "exact_match", 99)
 
 
 def commands_from(cli, baseline):

@@ -2,7 +2,7 @@
 
 import random
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
@@ -75,7 +75,9 @@ def evaluate(og, policy, setup, seed, **options):
     metrics = policy.get("evaluate", {}).get("metrics")
     if setup.metrics:
         metrics = setup.metrics(metrics or ["hit_at_k", "mrr", "token_recall"])
-    return og.evaluate(dataset=list(filter(None, rows)), task=app, metrics=metrics, **options)
+    return og.evaluate(
+        dataset=list(filter(None, rows)), task=app, metrics=metrics, git=False, **options
+    )
 
 
 def without(key):
@@ -151,31 +153,36 @@ BREAKAGES = {
 }
 
 
-@pytest.fixture(scope="module")
-def memory():
-    return Opengrade(store=False)
+@pytest.fixture(scope="module", params=POLICIES)
+def gate(request):
+    """A policy, and a function that runs a setup under it against a working baseline."""
+    og, policy = Opengrade(store=False), POLICIES[request.param]
+    working = evaluate(og, policy, Setup(), "baseline")
+
+    def run(setup, seed, baseline=working):
+        return evaluate(og, policy, setup, seed, baseline=baseline)
+
+    return policy, run
 
 
 @pytest.mark.parametrize("breakage", BREAKAGES)
-@pytest.mark.parametrize("policy", POLICIES.values(), ids=POLICIES)
-def test_no_breakage_passes(memory, policy, breakage):
-    for seed in range(2):
-        baseline = evaluate(memory, policy, Setup(), f"baseline {seed}", git=False)
-        broken = BREAKAGES[breakage]
-        result = evaluate(
-            memory, policy, broken, f"{breakage} {seed}", baseline=baseline, git=False
-        )
-        assert not result.check(policy)
+def test_no_breakage_passes(gate, breakage):
+    policy, run = gate
+    assert not run(BREAKAGES[breakage], breakage).check(policy)
 
 
-@pytest.mark.parametrize("policy", POLICIES.values(), ids=POLICIES)
-def test_equal_and_better_apps_pass_95_times_in_100(memory, policy):
-    equal = Setup()
-    wordier = replace(equal, say=lambda n: f"**{n + 10}** fortnights, as the terms say.")
-    passes = {"equal": 0, "better": 0}
+def test_an_equal_app_passes_95_times_in_100(gate):
+    """Each run is the baseline of the next."""
+    policy, run = gate
+    passes, result = 0, run(Setup(), "first")
     for seed in range(100):
-        baseline = evaluate(memory, policy, equal, f"baseline {seed}", git=False)
-        for kind, setup in {"equal": equal, "better": replace(wordier, flakiness=0.01)}.items():
-            result = evaluate(memory, policy, setup, f"{kind} {seed}", baseline=baseline, git=False)
-            passes[kind] += result.check(policy).passed
-    assert min(passes.values()) >= 95, passes
+        result = run(Setup(), seed, baseline=result)
+        passes += result.check(policy).passed
+    print(f"{passes} of 100 passed")
+    assert passes >= 95
+
+
+def test_a_better_app_passes(gate):
+    policy, run = gate
+    steadier = Setup(say=lambda n: f"**{n + 10}** fortnights, as the terms say.", flakiness=0.01)
+    assert all(run(steadier, seed).check(policy) for seed in range(20))

@@ -99,6 +99,13 @@ def test_an_answer_that_was_always_empty_fails_only_an_answer_metric(og, tmp_pat
     assert list(failed(result.check({"context_overlap": {"min": 0.5}}))) == ["empty_answers"]
 
 
+def test_an_app_that_never_answers_is_gated_on_its_documents(og):
+    setup = RETRIEVAL | {"task": lambda item: saying(None)(item) and None}
+    assert og.evaluate(baseline=og.evaluate(**setup), **setup).check(RULE)
+    answering = og.evaluate(task=saying("Yes."), **RETRIEVAL)
+    assert list(failed(og.evaluate(baseline=answering, **setup).check(RULE))) == ["empty_answers"]
+
+
 def test_a_budget_is_not_met_by_runs_whose_use_is_unknown(og):
     budget = {"kind": "token_usage", "config": {"max_tokens": 1000}}
     with og.start_experiment(dataset=rows_for(range(10)), metrics=[budget]) as live:

@@ -76,6 +76,9 @@ def _empty_answers(subject: Subject) -> Iterator[Check]:
 
 
 def _answered_before(pairing: Pairing) -> set[int]:
+    """The candidate's positions of the items that the baseline answered, or may have."""
+    if not (pairing.candidate.has_outputs or pairing.baseline.has_outputs):
+        return set()  # An app that only logs its documents.
     answered = (pairing.failed()[1] < 1) & ~np.isin(pairing.theirs, pairing.baseline.empty)
     return set(pairing.ours[answered].tolist())
 
