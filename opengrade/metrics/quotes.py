@@ -5,13 +5,17 @@ that the document's own start or end cuts off, or a stretch too long to be chanc
 in the middle of other text is not such a part.
 """
 
+import math
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 from opengrade.metrics.alignment import MIN_RUN, Run, RunFinder, Text, passages
 
 FOUND_AT = 0.8
+_ELLIPSIS = re.compile(r"\. ?\. ?\.|…")
 _ALL_OF_IT = 0.95
 _UNUSUAL = 40
 """Letters in a row: about eight words."""
@@ -46,7 +50,9 @@ def locate_quotes(quotes: Sequence[str], texts: Sequence[str]) -> QuoteMatch:
     whole quote to a document they are the usual metrics. For the share of evidence at k, pass the
     top k texts and divide the sum of `evidence` by that of `sizes`.
     """
-    searches = [_Search(quote) for quote in quotes]
+    wholes = [_Search(quote) for quote in quotes]
+    pieces = [_pieces(quote) for quote in quotes]
+    searches = [*wholes, *chain.from_iterable(pieces)]
     finder = RunFinder([search.quote.letters for search in searches])
     sizes = []
     for rank, text in enumerate(texts, 1):
@@ -55,12 +61,29 @@ def locate_quotes(quotes: Sequence[str], texts: Sequence[str]) -> QuoteMatch:
         runs = finder.runs_in(document.letters)
         for index, search in enumerate(searches):
             search.read(rank, document, runs.get(index, []))
+    found = list(map(_found_first, wholes, pieces))
+    credits = [credit for group in found for search in group for credit in search.credits()]
     return QuoteMatch(
-        [search.rank for search in searches],
-        _evidence([credit for search in searches for credit in search.credits()], sizes),
+        [max(search.rank or 0 for search in group) or None for group in found],
+        _evidence(credits, sizes),
         sizes,
-        [search.sources for search in searches],
+        [sorted({rank for search in group for rank in search.sources}) for group in found],
     )
+
+
+def _pieces(quote: str) -> list["_Search"]:
+    """The parts of a quote that an ellipsis shortens, unless all are short enough to be chance."""
+    texts = _ELLIPSIS.split(quote)
+    if len(texts) == 1:
+        return []
+    pieces = [piece for piece in map(_Search, texts) if piece.quote.letters]
+    return pieces if any(len(piece.quote.letters) >= MIN_RUN for piece in pieces) else []
+
+
+def _found_first(whole: "_Search", pieces: list["_Search"]) -> list["_Search"]:
+    """The pieces if all of them were found before the whole quote was, else the whole."""
+    ranks = [piece.rank or math.inf for piece in pieces]
+    return pieces if max(ranks, default=math.inf) < (whole.rank or math.inf) else [whole]
 
 
 class _Part(NamedTuple):

@@ -54,13 +54,14 @@ def experiment_report(findings: Findings) -> Report:
 
 def finding_sections(findings: Findings) -> Report:
     sheet, summary, comparison = findings.sheet, findings.summary, findings.comparison
+    n_unknown = failures.count_unknown(sheet)
     got_worse = comparison is not None and comparison.worse
     return [
         Section(None, list(_heading(findings))),
         Section(None, _metrics(sheet, summary, comparison)),
         Section(None, list(remark_lines(findings))),
-        failures.diagnosis(summary),
-        failures.unknown_stage(sheet),
+        failures.diagnosis(summary, n_unknown),
+        failures.unknown_stage(n_unknown),
         failures.errors(summary),
         *([versus.what_changed(comparison)] if comparison else []),
         groups_section(summary, comparison),

@@ -20,13 +20,13 @@ _ADVICE = {
 }
 
 
-def diagnosis(summary: ExperimentSummaryResponse) -> Section:
+def diagnosis(summary: ExperimentSummaryResponse, n_unknown: int = 0) -> Section:
     """Such as "14 of 19 failures: found, then dropped by the reranker", and then the rest."""
     counts = {stage: n for stage, n in summary.diagnosis.items() if stage != "ok"}
     if not counts:
         return Section(None, [])
     first, *rest = sorted(counts, key=lambda stage: -counts[stage])
-    total = sum(counts.values())
+    total = sum(counts.values()) + n_unknown
     share = f"{counts[first]:,} of {total:,} failures" if total > 1 else "1 failure"
     advice = [Line(_ADVICE[first], "faint")] if first in _ADVICE else []
     others = [Line(f"{counts[stage]:,} more: {_stage(stage, summary)}") for stage in rest]
@@ -35,11 +35,15 @@ def diagnosis(summary: ExperimentSummaryResponse) -> Section:
     return Section(title, parts) if parts else Section(None, [Line(title, "strong")])
 
 
-def unknown_stage(sheet: ScoreSheet) -> Section:
-    """How many answers failed where nothing shows whether retrieval worked, and what would."""
+def count_unknown(sheet: ScoreSheet) -> int:
+    """How many items failed an answer metric where nothing shows whether retrieval worked."""
     answers = [c for name, c in sheet.columns.items() if sheet.spec(name).aspect == "answer"]
-    unknown = [at for at in range(len(sheet.ids)) if sheet.diagnosis_at(at) is None]
-    failed = sum(any(column.passes[at] < 1 for column in answers) for at in unknown)
+    unknown = (at for at in range(len(sheet.ids)) if sheet.diagnosis_at(at) is None)
+    return sum(any(column.passes[at] < 1 for column in answers) for at in unknown)
+
+
+def unknown_stage(failed: int) -> Section:
+    """The count of failures at no known stage, and what would tell it."""
     if not failed:
         return Section(None, [])
     advice = (

@@ -56,6 +56,14 @@ def test_eighty_percent_is_enough_and_less_is_not():
     assert rank(quote, quote[:50], quote[30:79], quote[60:81]) == 3
 
 
+def test_a_quote_that_an_ellipsis_shortens_is_found_once_every_piece_is():
+    quote = "Refunds are paid within five days [...] by bank transfer."
+    start = "Note. Refunds are paid within five days of the parcel reaching our warehouse in Leeds,"
+    assert rank(quote, f"{start} unless it is damaged, and always by bank transfer. End.") == 1
+    assert rank(quote, start, "Other.", "We pay by bank transfer only.") == 3
+    assert rank(quote, start) is None
+
+
 def test_the_same_sentence_with_another_figure_is_not_the_quote():
     assert rank(QUOTE, QUOTE.replace("30", "14")) is None
 

@@ -82,7 +82,7 @@ def _findings(visit: Visit, sheet: ScoreSheet, baseline: ScoreSheet | None) -> d
         "versus": versus,
         "metrics": [row for row in summary.evaluators if not never_applied(row)],
         "remarks": list(remark_lines(Findings(sheet, summary, comparison, baseline))),
-        "diagnosis": failures.diagnosis(summary),
+        "diagnosis": failures.diagnosis(summary, failures.count_unknown(sheet)),
         "errors": failures.errors(summary),
         "funnel": browsing.funnel(sheet),
         "groups": weakest_first(summary),
