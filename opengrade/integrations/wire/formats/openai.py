@@ -34,6 +34,8 @@ def add_message(draft: Draft, message: Json, *, is_piece: bool = False) -> None:
             draft.add_text(part.get("text") or part.get("refusal"))
     else:
         draft.add_text(content or message.get("refusal"))
+    if content and len(message) == 1:  # Most pieces of a stream
+        return
     draft.add_thought(message.get("reasoning_content") or message.get("reasoning"))
     for call in mappings(message.get("tool_calls")):
         function = mapping(call.get("function") or call.get("custom"))
@@ -99,8 +101,10 @@ def _read_choices(events: list[Json], call: ModelCall) -> bool:
                 draft.add_text(choice.get("text"))
             if reason := choice.get("finish_reason"):
                 has_ended = reason != "error"
+    for event in reversed(events):
         if usage := event.get("usage") or mapping(event.get("x_groq")).get("usage"):
             _read_usage(mapping(usage), call)
+            break
     call.model = (text(events[-1].get("model")) if events else None) or call.model
     call.reply = draft.as_reply()
     return has_ended
