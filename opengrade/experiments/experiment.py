@@ -200,6 +200,9 @@ class Experiment:
         check_seconds("timeout", timeout)
         self._ledger.scoring.background.timeout = timeout
         try:
+            self._ledger.scoring.background.drain()
+            # Completing reads the store, which would wait for a server by its own timeout.
+            self._ledger.writer.confirm(bind_timeout, poll_interval)
             self._ledger.complete()
             self._ledger.writer.confirm(bind_timeout, poll_interval)
             self.result = self._conclude()
