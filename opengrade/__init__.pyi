@@ -1,3 +1,4 @@
+from .apps.service.task import http
 from .client import Client
 from .client.logs import log_metrics, log_params
 from .client.test_sets import load_dataset, save_dataset
@@ -104,6 +105,7 @@ __all__ = [
     "export_experiment",
     "flush",
     "get_experiment",
+    "http",
     "instrument",
     "load_dataset",
     "log_feedback",

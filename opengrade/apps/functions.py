@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Set
 from typing import Any, NoReturn
 
 from opengrade.apps.arguments import Arguments
+from opengrade.apps.service.task import Service
 from opengrade.concurrency.loops import wait_for
 from opengrade.evidence.observe import mark_answer_step
 from opengrade.integrations.calling import (
@@ -17,13 +18,15 @@ from opengrade.integrations.calling import (
 from opengrade.integrations.streams import await_drained, drained, joined, needs_loop
 from opengrade.integrations.target import Adapted, Target
 from opengrade.models.answers import answer_text
-from opengrade.models.documents import to_document
+from opengrade.models.documents import to_documents
+from opengrade.models.hits import hits_in
 from opengrade.models.items import DatasetItemResponse
+from opengrade.models.names import DOCUMENT_KEYS
 from opengrade.models.secrets import describe_error
 from opengrade.models.signatures import read_signature, read_type_hints
 from opengrade.tracing.record import current_step
 
-_DOCUMENT_KEYS = ("documents", "context", "source_documents", "source_nodes", "docs", "results")
+_WEB_APPS = (["scope", "receive", "send"], ["environ", "start_response"])
 _RUNS_IN_FULL = (
     "This function runs in full, answers included, since a function can't be stopped part way. "
     "To pay for retrieval alone, pass the function that searches."
@@ -42,13 +45,14 @@ def function_target(app: Any, retrieval_only: bool) -> Target:
     arguments = Arguments(adapted.app, adapted.input if isinstance(adapted.input, str) else None)
     start, check = _starter(adapted, arguments), _checker(adapted, arguments, role)
     join = _answer_or_ranking if retrieval_only else joined
+    ranks = retrieval_only and not isinstance(adapted.app, Service)
 
     def finish(result: Any) -> Any:
         if adapted.output is not None:
             result = chosen_output(adapted, result)
         if adapted.answer_step is not None and (root := current_step.get()):
             mark_answer_step(root.record, adapted.answer_step)
-        return _record_documents(result) if retrieval_only else result
+        return _record_documents(result) if ranks else result
 
     def call(item: DatasetItemResponse) -> Any:
         try:
@@ -119,6 +123,8 @@ def _checker(
     """Make the check that an item fills every parameter of the function."""
 
     def check(item: DatasetItemResponse) -> None:
+        if isinstance(adapted.app, Service):
+            adapted.app.start()
         if adapted.config is None and (unfilled := arguments.unfilled(item)):
             raise TypeError(
                 f"A {role} is called with one argument, the question or the item, and this one "
@@ -126,6 +132,8 @@ def _checker(
                 "Wrap it: lambda question: your_function(question, ...)."
             )
 
+    if parameters_of(adapted.app) in _WEB_APPS:
+        raise TypeError("This is a web app. Pass it as opengrade.http(app, path='/its/route').")
     if not parameters_of(adapted.app) and arguments.first is None:
         raise TypeError(f"A {role} is called with one argument, and this one takes none.")
     return check
@@ -162,7 +170,7 @@ def _record_documents(result: Any) -> Any:
         return result
     ranking = None if _holds_reply(result) else _ranking_in(result)
     if ranking is not None:
-        root.record.documents = [to_document(document) for document in ranking]
+        root.record.documents = to_documents(ranking)
     elif any(step.call is not None for step in root.record.steps or ()):
         announce(_RUNS_IN_FULL)
     elif root.record.documents is None and not any(
@@ -177,10 +185,12 @@ def _record_documents(result: Any) -> Any:
 
 
 def _ranking_in(result: Any) -> Iterable[Any] | None:
-    if isinstance(result, list | tuple):
-        return result
+    if isinstance(result, tuple) and answer_text(result) is not None:  # (answer, sources)
+        return next((part for part in result if isinstance(part, list)), None)
+    if (hits := hits_in(result)) is not None:
+        return hits
     if isinstance(result, Mapping):
-        return next((result[k] for k in _DOCUMENT_KEYS if isinstance(result.get(k), list)), None)
+        return next((result[k] for k in DOCUMENT_KEYS if isinstance(result.get(k), list)), None)
     if hasattr(result, "tolist") and not isinstance(result, str | Set):
         return _ranking_in(result.tolist())
     return None

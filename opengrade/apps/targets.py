@@ -10,6 +10,7 @@ from typing import Any
 
 from opengrade.apps.arguments import Arguments
 from opengrade.apps.functions import function_target, is_async, parameters_of
+from opengrade.apps.service.task import Service, http, is_url
 from opengrade.concurrency.loops import wait_for
 from opengrade.integrations.calling import announce
 from opengrade.integrations.resolve import resolve_target
@@ -24,13 +25,17 @@ def make_target(app: Any, retrieval_only: bool, params: Mapping[str, Any] | None
     """Work out how to call an app or `"module:attribute"`; with `params`, a sweep's function."""
     if isinstance(app, str):
         app = load_object(app)
+    elif isinstance(app, Adapted) and isinstance(app.app, str):
+        app = replace(app, app=load_object(app.app))
     if params is not None:
         return _configured(app, retrieval_only, params)
     return _framework_target(app, retrieval_only) or function_target(app, retrieval_only)
 
 
 def load_object(reference: str) -> Any:
-    """Import what `module:attribute` names."""
+    """Import what `module:attribute` names. A URL stands for the service there."""
+    if is_url(reference):
+        return http(reference)
     if ":" not in reference:
         raise TypeError(
             f"The text {reference!r} is not a task. Pass a function, a chain or an engine, "
@@ -119,7 +124,7 @@ class _Built:
         app, target = self._latest
         if app is not returned:
             target = _framework_target(returned, self._retrieval_only)
-            if target is None and (isinstance(returned, Adapted) or isroutine(returned)):
+            if target is None and (isinstance(returned, Adapted | Service) or isroutine(returned)):
                 target = function_target(returned, self._retrieval_only)
             self._latest = returned, target
         if target is not None:

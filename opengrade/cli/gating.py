@@ -30,7 +30,7 @@ def evaluate(
         Option("--policy", "--config", metavar="FILE", help="The gate, and any of these options."),
     ] = None,
     task: Annotated[
-        str | None, Option(metavar=_CODE, help="A function, chain or engine that answers.")
+        str | None, Option(metavar=_CODE, help="A function, chain or engine, or a URL.")
     ] = None,
     retriever: Annotated[
         str | None, Option(metavar=_CODE, help="The same, to score its retrieval alone.")

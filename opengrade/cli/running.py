@@ -9,13 +9,13 @@ from typing import Any
 
 from opengrade.analysis.gate.policy import Evaluation, JudgeSettings
 from opengrade.cli import user_code
+from opengrade.cli.app_choice import AppChoice
 from opengrade.cli.pipeline import Pipeline
 from opengrade.client.test_sets import TestSet, read_test_set
 from opengrade.datasets import load_dataset
 from opengrade.experiments.caching import building, cache_folder
 from opengrade.experiments.evaluate import evaluate, evaluate_retrieval
 from opengrade.experiments.options import RunOptions, check_count
-from opengrade.experiments.planning import default_name
 from opengrade.experiments.release import (
     check_against_baseline,
     check_before_running,
@@ -31,7 +31,7 @@ from opengrade.runtime.instance import Runtime
 
 def run_app(pipeline: Pipeline) -> ExperimentResult:
     settings, runtime = pipeline.policy.evaluate, pipeline.runtime
-    app, k = _app(settings), _cutoff(settings)
+    app, k = AppChoice(settings), _cutoff(settings)
     runtime.judge = _judge(settings.judge) if settings.judge else None
     dataset, metrics = _dataset_and_metrics(runtime, settings)
     if settings.columns:
@@ -39,12 +39,11 @@ def run_app(pipeline: Pipeline) -> ExperimentResult:
     test_set = read_test_set(runtime, dataset)
     arguments = _checked_arguments(pipeline, test_set, metrics, k) | {"dataset": test_set}
     if not settings.resume:
-        arguments["name"] = settings.name or default_name(app.partition(":")[2])
+        arguments["name"] = settings.name or app.name()
     with building(cache_folder(runtime.settings, settings.cache)):
-        loaded = user_code.load(app)
+        target = app.load()
     # Importing the app may have activated an instance of its own, which must not take this run.
     with Activation(runtime), _workers(settings.workers) as executor:
-        target = app if executor else loaded
         if k is None:
             return evaluate(task=target, executor=executor, **arguments)
         return evaluate_retrieval(retriever=target, k=k, executor=executor, **arguments)
@@ -78,14 +77,6 @@ def _checked_arguments(
     baseline = pipeline.baseline(stored_version(runtime, test_set))
     check_against_baseline(runtime, policy, baseline)
     return arguments | {"metrics": metrics, "baseline": baseline}
-
-
-def _app(settings: Evaluation) -> str:
-    script = settings.script and f"{settings.script}:task"
-    named = list(filter(None, [settings.task, settings.retriever, script]))
-    if len(named) != 1:
-        raise ValueError("Name the app with one of --task, --retriever and --script.")
-    return user_code.importable(named[0])
 
 
 def _cutoff(settings: Evaluation) -> int | None:

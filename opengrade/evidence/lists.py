@@ -5,7 +5,8 @@ from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from opengrade.evidence.matching import SHORT, TextIndex, squash
+from opengrade.evidence.matching import PASSAGE, SHORT, TextIndex, squash
+from opengrade.models.attributes import RETURNED_LIST
 from opengrade.models.documents import Document, Stage
 from opengrade.tracing.record import Step
 
@@ -58,6 +59,7 @@ def is_anonymous(document: Document) -> bool:
 def document_lists(steps: list[Step]) -> list[DocumentList]:
     """The steps' lists, oldest first. With none, what the answer steps were given."""
     producers = [step for step in steps if step.documents is not None]
+    producers = [step for step in producers if not _is_outweighed(step, steps)]
     if not producers:
         given = [(step.input_documents, step) for step in steps if step.answers]
         return [DocumentList(found, step, False) for found, step in given if found is not None]
@@ -75,6 +77,20 @@ def document_lists(steps: list[Step]) -> list[DocumentList]:
     if len(lists) > 1:
         _share_ids(lists)
     return lists
+
+
+def _is_outweighed(step: Step, steps: list[Step]) -> bool:
+    """Whether these are a reply's sources, and a search or a prompt tells more.
+
+    Replies often list file names or excerpts, whose absence from a prompt proves nothing.
+    """
+    if RETURNED_LIST not in (step.attributes or ()):
+        return False
+    if any(other.documents is not None and other.parent and other is not step for other in steps):
+        return True
+    prompts = [m.content for other in steps if other.call for m in other.call.messages]
+    texts = [document.text for document in step.documents or () if len(document.text) >= PASSAGE]
+    return bool(prompts) and not any(text in prompt for text in texts for prompt in prompts)
 
 
 def _share_ids(lists: list[DocumentList]) -> None:

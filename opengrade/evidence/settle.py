@@ -14,7 +14,7 @@ from opengrade.evidence.lists import Ranking, is_anonymous
 from opengrade.evidence.matching import PASSAGE, SHORT, remainder, squash
 from opengrade.evidence.prompts import PromptReader
 from opengrade.models.documents import Document, Stage
-from opengrade.models.evidence import CallTrace, RunEvidence, Source, pack_prompt
+from opengrade.models.evidence import AWAITS_SPANS, CallTrace, RunEvidence, Source, pack_prompt
 from opengrade.models.runs import Run
 
 _WITHOUT_PROMPT = (None, "last_list", "no_answer_call", "repeated_answer")
@@ -96,6 +96,8 @@ def settle(run: Run, stages: list[Stage], item_input: Any, peers: Peers) -> Run 
 
 def _settle(run: Run, stages: list[Stage], item_input: Any, peers: Peers) -> Settled | None:
     evidence = run.evidence
+    if peers.called_model and run.context.get(AWAITS_SPANS):
+        return Settled(None, "missing_spans")
     if evidence is not None and evidence.has_open_calls:
         return _by_step_of_others(run, evidence, stages, asked_in(item_input), peers)
     if evidence is not None and evidence.prompts:

@@ -12,6 +12,7 @@ from opengrade.experiments.options import RunOptions
 from opengrade.models.answers import stored_output
 from opengrade.models.attributes import DATASET_ITEM_ID, EXPERIMENT_ID, REPEAT
 from opengrade.models.documents import Document, id_text, to_documents
+from opengrade.models.evidence import AWAITS_SPANS
 from opengrade.models.items import DatasetItemResponse, private_copy
 from opengrade.models.plain import plain
 from opengrade.models.runs import ItemRun, Run
@@ -149,6 +150,8 @@ class LiveRun(RunToScore):
         run.evidence = seen.evidence
         if seen.search_query is not None:
             run.context["search_query"] = seen.search_query
+        if record.awaits_spans:
+            run.context[AWAITS_SPANS] = True
         if logged:
             run.context |= plain(logged)
             if type(run.context["latency_ms"]) in (int, float):

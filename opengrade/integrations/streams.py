@@ -50,10 +50,11 @@ def _stream(value: Any) -> Iterable[Any] | None:
     """A blocking stream: an iterator, Bedrock's events, or a response that is being written."""
     if isinstance(value, _COMPLETE):
         return None
-    kind = type(value).__name__
-    if isinstance(value, Iterator) or kind == "EventStream":
-        return value  # type: ignore[no-any-return]
-    if kind in ("StreamingResponse", "StreamingAgentChatResponse"):
+    if isinstance(value, Iterator):
+        return value
+    if isinstance(value, dict) and type(value.get("stream")).__name__ == "EventStream":
+        return list(value["stream"])
+    if type(value).__name__ in ("StreamingResponse", "StreamingAgentChatResponse"):
         return list(value.response_gen or ()) or [str(value)]
     return None
 

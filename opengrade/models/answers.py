@@ -119,7 +119,9 @@ def _in_sequence(members: Sequence[Any], texts: RunTexts, depth: int) -> Any:
     beside_sources = any(isinstance(member, list | Mapping) for member in members)
     shown_texts = [part.text for part in parts if isinstance(part.value, str)]
     is_first = bool(members) and (isinstance(members[0], str) or role_of(members[0]))
-    return shown_texts[0] if beside_sources and is_first and len(shown_texts) == 1 else None
+    if not (beside_sources and is_first and len(shown_texts) == 1):
+        return None
+    return shown_texts[0] if not texts.replies or texts.has_reply_around(shown_texts[0]) else None
 
 
 def _is_thread(value: Any) -> bool:

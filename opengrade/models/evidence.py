@@ -17,8 +17,12 @@ Source = Literal[
     "repeated_answer",
     "unseen_prompt",
     "unseen_search",
+    "missing_spans",
 ]
 """How a run's documents were told, or why they can't be. `docs/capture.md` has the table."""
+
+AWAITS_SPANS = "awaits_spans"
+"""In the context of a run that sent `traceparent`: whether the service's spans are yet to come."""
 
 PackedPrompt = list[str | int]
 """A prompt in pieces. A number stands for the text of the run's document at that position."""
@@ -35,6 +39,10 @@ _WHY_UNKNOWN: dict[str | None, str] = {
         f"the app's cache of answers off, or {_DECLARE}."
     ),
     "unseen_prompt": f"the answer's prompt was not recorded. Record it, or {_DECLARE}.",
+    "missing_spans": (
+        "the service's spans came for other items, and not for this one. Have it keep every "
+        "trace, and re-score the experiment if they were only late."
+    ),
     "unseen_search": (
         "no search was seen, though other runs had one. It may have been cached, or made on "
         f"another thread. Pass corpus=, or {_DECLARE}, with [] for nothing."

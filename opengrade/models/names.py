@@ -14,6 +14,12 @@ _QUALIFIERS = frozenset(
 )
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 
+DOCUMENT_KEYS = (
+    "documents", "context", "contexts", "source_documents", "source_nodes", "docs", "results",
+    "sources", "chunks", "hits", "passages", "retrieved_documents", "retrieved_contexts",
+)  # fmt: skip
+"""The keys under which apps return their documents, the surest first."""
+
 DECLARES_ANSWER, NAMES_ANSWER, NAMES_TEXT, SAYS_NOTHING = 0, 10, 30, 50
 """Where each kind of name starts in the order of `answer_rank`."""
 

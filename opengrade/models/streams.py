@@ -22,6 +22,10 @@ _ASIDES = frozenset(
     {"reasoning", "thinking", "thought", "status", "progress", "log", "error", "usage"}
     | {"tool", "function", "source", "sources", "citation", "citations", "documents", "context"}
 )
+_PIECES = frozenset(
+    {"token", "delta", "chunk", "text", "content", "message", "answer", "response", "output"}
+    | {"data", "stream", "completion", "generation", "reply", "assistant", "ai"}
+)
 _WHOLES = frozenset({"done", "completed", "final", "end", "stop"})
 _MAX_NESTING = 6
 
@@ -74,7 +78,8 @@ def _token(chunk: Any, depth: int = 0) -> str | None:
     """The piece of the answer that a chunk adds, by the names that such pieces go under."""
     if isinstance(chunk, str):
         return chunk
-    if depth > _MAX_NESTING or (_ASIDES | _WHOLES) & _tag_words(chunk):
+    words = _tag_words(chunk)
+    if depth > _MAX_NESTING or words & (_ASIDES | _WHOLES) or (words and not words & _PIECES):
         return None
     if isinstance(chunk, list | tuple):  # A provider's choices, or a message and its metadata.
         return _token(chunk[0], depth + 1) if chunk and not isinstance(chunk[0], str) else None

@@ -1,4 +1,4 @@
-"""Giving runs the steps of the traces that `bind_evaluation` linked to them."""
+"""Giving runs the steps that were recorded elsewhere: in bound traces, or by a service."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -8,8 +8,10 @@ from typing import Any
 from opengrade.evidence.observe import Observation, observe
 from opengrade.models.attributes import DATASET_ITEM_ID, REPEAT
 from opengrade.models.documents import Document
+from opengrade.models.evidence import AWAITS_SPANS
 from opengrade.models.runs import Run
 from opengrade.models.traces import RUN_SPAN_PREFIX, Span
+from opengrade.scoring.served import await_service, is_whole, split_traces
 from opengrade.store.protocol import Store
 from opengrade.tracing.reading import parents_first, record_of
 from opengrade.tracing.tracer import flush_stores
@@ -30,7 +32,9 @@ def await_bound_traces(
 
     One is expected if any has come already, or if the runs lack documents that the gold calls for.
     """
-    is_expected = lacks_documents or bool(_bound_trace_ids(store, experiment_id, runs))
+    if served := [run for run in runs if _is_served(run)]:
+        await_service(store, served)
+    is_expected = lacks_documents or bool(served or _bound_trace_ids(store, experiment_id, runs))
     if is_expected:
         time.sleep(_ARRIVAL_SECONDS)
     return is_expected
@@ -45,14 +49,21 @@ def read_bound_traces(
     in the store.
     """
     bound = _bound_trace_ids(store, experiment_id, runs)
-    for run in runs if bound else ():
-        if trace_ids := bound.get((run.item_id, run.repeat)):
-            traces = store.get_traces([run.trace_id or "", *trace_ids])
-            own = [span for trace in traces if trace.id == run.trace_id for span in trace.spans]
-            others = [trace.spans for trace in traces if trace.id != run.trace_id]
-            spans = [s for trace in _of_last_attempt(own, others) for s in _of_item(trace, run)]
-            if len(spans) > run.context.get(BOUND_SPANS, 0):
-                yield _with_spans(run, own, spans)
+    linked = [run for run in runs if _is_served(run) or (run.item_id, run.repeat) in bound]
+    for run, own, served in split_traces(store, linked):
+        traces = store.get_traces(ids) if (ids := bound.get((run.item_id, run.repeat))) else []
+        others = _of_last_attempt(own, [trace.spans for trace in traces])
+        spans = [span for trace in others for span in _of_item(trace, run)]
+        if len(served) + len(spans) > run.context.get(BOUND_SPANS, 0):
+            changed, final_step = _with_spans(run, own, [*served, *spans])
+            if _is_served(run):
+                changed.context[AWAITS_SPANS] = not (spans or is_whole(own, served))
+            yield changed, final_step
+
+
+def _is_served(run: Run) -> bool:
+    """Whether a service was asked to continue the trace of this run, which did not fail."""
+    return run.error is None and AWAITS_SPANS in run.context
 
 
 def _bound_trace_ids(

@@ -169,6 +169,8 @@ class RunRecord:
     """A sentence for the experiment's summary."""
     cache: Any = None
     """With `cache=True`, the `RunCache` that answers the run's calls."""
+    awaits_spans = False
+    """Whether a service was asked to continue this trace."""
     outer_span_id: int | None = None
     """The span, recorded elsewhere, whose trace this record continues."""
     mirror_of: Callable[[Step], Any] | None = None

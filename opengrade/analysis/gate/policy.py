@@ -120,6 +120,13 @@ class Evaluation(Part):
     task: str | None = None
     retriever: str | None = None
     script: str | None = None
+    answer_step: str | None = None
+    path: str | None = None
+    body: Any = None
+    answer: str | None = None
+    documents: str | None = None
+    headers: dict[str, str] | None = None
+    """Each header's value is the name of an environment variable, or a text with `${NAME}`."""
     dataset: str | None = None
     columns: dict[str, str] | None = None
     metrics: Annotated[list[Any], BeforeValidator(_listed)] | None = None

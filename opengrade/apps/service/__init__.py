@@ -1,0 +1,1 @@
+"""A web service as a task: over the network, or as an ASGI or WSGI app in this process."""

@@ -1,0 +1,67 @@
+"""Splitting a streamed reply into its events: server-sent events, or JSON Lines."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import orjson
+
+_LINE_END = re.compile(r"\r\n|\r|\n")
+_END_MARKS = ("[DONE]", "[END]")
+NOT_JSON: Any = object()
+
+
+class Event(NamedTuple):
+    """One event's data, with the name that the server gave it, if any."""
+
+    name: str | None
+    data: Any
+
+
+def parsed(text: str) -> Any:
+    """The value of a JSON text, or `NOT_JSON`."""
+    try:
+        return orjson.loads(text)
+    except ValueError:
+        return NOT_JSON
+
+
+def events_in(text: str, content_type: str) -> list[Event] | None:
+    """The events of a stream, or None for a reply that is none. Many streams state no type."""
+    if "event-stream" in content_type or text.startswith(("data:", "event:")):
+        return _decoded([event for event in _server_sent(text) if event.data not in _END_MARKS])
+    lines = [line for line in _LINE_END.split(text) if line.strip()]
+    states_lines = any(mark in content_type for mark in ("ndjson", "jsonl", "json-lines"))
+    if states_lines or (len(lines) > 1 and isinstance(parsed(lines[0]), dict)):
+        return [Event(None, orjson.loads(line)) for line in lines]
+    return None
+
+
+def _server_sent(text: str) -> Iterator[Event]:
+    name, data = None, list[str]()
+    for line in [*_LINE_END.split(text), ""]:
+        field, _, value = line.partition(":")
+        # Some servers leave out the blank line after an event.
+        is_next = field == "data" and len(data) == 1 and isinstance(parsed(data[0]), dict)
+        if not line or is_next:
+            if data:
+                yield Event(name, "\n".join(data))
+            name, data = None, []
+        if field == "data":
+            data.append(value.removeprefix(" "))
+        elif field == "event":
+            name = value.strip()
+
+
+def _decoded(events: list[Event]) -> list[Event]:
+    """Parse the data that is JSON. Among bare tokens, `30`, `[1]` and `"yes"` are only text."""
+    values = [parsed(event.data) for event in events]
+    bare = {event.name for event, value in zip(events, values, strict=True) if value is NOT_JSON}
+
+    def is_data(event: Event, value: Any) -> bool:
+        if isinstance(value, list) and any(isinstance(member, dict) for member in value):
+            return True
+        return isinstance(value, dict) or (isinstance(value, str | list) and event.name not in bare)
+
+    pairs = zip(events, values, strict=True)
+    return [Event(event.name, value) if is_data(event, value) else event for event, value in pairs]
