@@ -1,0 +1,94 @@
+"""Asking the judge's model for text. This is the only module here that knows how a judge works."""
+
+import json
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from opengrade.integrations.judges import open_judge
+from opengrade.judge.failures import Failure, Unavailable, Unreadable
+from opengrade.judge.questions import SCORE, Question, Verdict, Verdicts
+from opengrade.runtime.instance import Runtime
+
+_LONGEST_FIELD = 400
+
+
+class NoReply(Exception):
+    """The model gave nothing of use for one request. The message is the reason."""
+
+
+class Stopped(Exception):
+    """The model can't be asked any more. The message has the cause and the remedy."""
+
+
+class Writer:
+    """A model, with the judge's transport, retries, limits and cache. Safe on any thread."""
+
+    def __init__(self, llm: Any, runtime: Runtime) -> None:
+        settings = runtime.settings
+        # Drafts are made of users' text, which capture_content=False keeps off the disk.
+        home = settings.home if settings.store and settings.capture_content else None
+        given = runtime.judge if llm is None else llm
+        session = open_judge(given, home=home, capture_content=settings.capture_content)
+        if session is None:
+            raise ValueError(
+                "Writing questions needs a model. Pass llm=Judge('a model name'), give the "
+                "Opengrade instance a judge, or set OPENGRADE_JUDGE_MODEL."
+            )
+        self.session = session
+        self.model = session.identify().model
+
+    def write(self, instructions: str, material: object, fields: Sequence[str]) -> dict[str, str]:
+        """Have the model fill in the named fields. Raises NoReply or Stopped."""
+        written = self._ask(_Form(instructions, _as_data(material), dict.fromkeys(fields, ())))
+        return {field: str(written[field].choice) for field in fields}
+
+    def confirms(self, instructions: str, material: object) -> bool:
+        """Have the model say yes (1) or no (0). Raises NoReply or Stopped."""
+        question = Question(instructions, _as_data(material), {SCORE: (0, 1)})
+        return self._ask(question)[SCORE].choice == 1
+
+    def _ask(self, question: Question) -> Verdicts:
+        try:
+            return self.session.ask(question)
+        except Failure as failure:
+            if self.session.stopped or isinstance(failure, Unavailable):
+                raise Stopped(str(failure).removeprefix("Judging stopped. ")) from None
+            if isinstance(failure, Unreadable):
+                raise NoReply("came in a form that can't be read") from None
+            raise NoReply(f"failed ({failure.message.partition('.')[0]})") from None
+
+
+def _as_data(material: object) -> str:
+    """As JSON, where no document's text can end its own string and pose as an instruction."""
+    return json.dumps(material, ensure_ascii=False)
+
+
+class _Form(Question):
+    """A question whose labels each take free text, in place of one of a few choices."""
+
+    @cached_property
+    def prompt(self) -> str:
+        fields = ", ".join(f'"{field}": <text>' for field in self.choices)
+        return f"{self.material}\n\nReply with JSON alone: {{{fields}}}"
+
+    def schema(self, *, bounded: bool) -> dict[str, Any]:
+        text = {"type": "string"} | ({"maxLength": _LONGEST_FIELD} if bounded else {})
+        return {
+            "type": "object",
+            "properties": dict.fromkeys(self.choices, text),
+            "required": list(self.choices),
+            "additionalProperties": False,
+        }
+
+    def is_answered_by(self, reply: Mapping[str, Any]) -> bool:
+        return any(field in reply for field in self.choices)
+
+    def read(self, reply: Mapping[str, Any]) -> Verdicts:
+        """A field that is missing reads as empty, so that the draft is cached and then dropped."""
+        return {field: Verdict(_one_line(reply.get(field)), "") for field in self.choices}
+
+
+def _one_line(value: Any) -> str:
+    is_text = isinstance(value, str | int | float) and not isinstance(value, bool)
+    return " ".join(str(value).split()) if is_text else ""

@@ -1,0 +1,50 @@
+"""Comparing short texts by their words, in any script."""
+
+import unicodedata
+from difflib import SequenceMatcher
+from functools import cache
+from typing import Any
+
+from opengrade.metrics.alignment import Text
+from opengrade.metrics.tokens import tokenize
+
+_STEM = 5
+_SURE_OF_LANGUAGE = 25.0
+"""In log odds. A short question with a foreign name in it stays below this."""
+
+
+def terms(text: str) -> set[str]:
+    """The words of a text, cut to their openings so that most inflections match."""
+    return {word[:_STEM] if word.isalpha() else word for word in tokenize(text)}
+
+
+def share_in(part: set[str], whole: set[str]) -> float:
+    """The share of `part` that is in `whole`. All of nothing is."""
+    return len(part & whole) / len(part) if part else 1.0
+
+
+def longest_copy(text: str, source: str) -> int:
+    """How many letters the longest run of words has that a text shares with its source."""
+    words = tokenize(text)
+    run = SequenceMatcher(None, words, tokenize(source), autojunk=False).find_longest_match()
+    return len(Text(" ".join(words[run.a : run.a + run.size])).letters)
+
+
+def is_in_language_of(text: str, source: str) -> bool:
+    """Whether a text may be in its source's language. Only clear evidence says that it is not."""
+    if not _scripts(text) & _scripts(source):
+        return False
+    identifier = _language_identifier()
+    odds = dict(identifier.rank(text))
+    return bool(max(odds.values()) - odds[identifier.classify(source)[0]] < _SURE_OF_LANGUAGE)
+
+
+def _scripts(text: str) -> set[str]:
+    return {unicodedata.name(letter, "").partition(" ")[0] for letter in text if letter.isalpha()}
+
+
+@cache
+def _language_identifier() -> Any:
+    from py3langid import langid
+
+    return langid.LanguageIdentifier.from_pickled_model(langid.MODEL_FILE)
