@@ -18,6 +18,8 @@ from opengrade.scoring.session import runtime_for
 
 DatasetLike: TypeAlias = DatasetResponse | str | os.PathLike[str] | Iterable[Any]
 """A file, a folder, rows, a data frame, or a stored dataset, its name or its id."""
+WRITTEN_BY_MODEL = "written_by_model"
+"""The metadata key that names the model which wrote an item."""
 
 
 @dataclass
@@ -30,9 +32,19 @@ class TestSet:
     notes: list[str] = field(default_factory=list)
 
     def describe(self) -> str | None:
-        """The summary's sentence on how the source was read."""
+        """The summary's sentences on how the source was read, and on items that a model wrote."""
         read = ", ".join(f"{theirs!r} as {ours}" for ours, theirs in self.dataset.columns.items())
-        return " ".join([f"Read {read}."] * bool(read) + self.notes) or None
+        sentences = [f"Read {read}." if read else "", *self.notes, self._authorship()]
+        return " ".join(filter(None, sentences)) or None
+
+    def _authorship(self) -> str:
+        written = sum(bool(item.metadata.get(WRITTEN_BY_MODEL)) for item in self.items)
+        if not written:
+            return ""
+        return (
+            f"Model-written items: {written:,} of {len(self.items):,}. They show a change better "
+            "than they show how real questions will fare."
+        )
 
 
 def load_dataset(

@@ -41,10 +41,16 @@ class _Format:
     flat: bool = False
 
 
+def check_suffix(path: Path) -> None:
+    """Raise DatasetError unless a file's name ends in a format that can be written."""
+    if path.suffix.lower() not in _FORMATS:
+        raise DatasetError(f"{path} must end in one of {', '.join(_FORMATS)}.")
+
+
 def dataset_bytes(items: Sequence[DatasetItemResponse], path: Path) -> bytes:
     """Return the content of the file, in the format that its name ends in."""
-    if (kind := _FORMATS.get(path.suffix.lower())) is None:
-        raise DatasetError(f"{path} must end in one of {', '.join(_FORMATS)}.")
+    check_suffix(path)
+    kind = _FORMATS[path.suffix.lower()]
     if any(item.hidden_gold for item in items):
         raise DatasetError("This dataset was stored without its text, so it can't be saved.")
     rows = [{name: _cell(name, value, kind) for name, value in _row(i).items()} for i in items]

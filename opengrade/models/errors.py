@@ -49,6 +49,20 @@ class MissingExtraError(OpengradeError, ImportError):
         )
 
 
+class GenerationError(OpengradeError, RuntimeError):
+    """Fewer questions were written than were asked for.
+
+    Attributes:
+        items: Those that were written, ready for `save_dataset` or `evaluate`.
+        was_stopped: Whether the model could not be asked any more, as in an outage or at a limit.
+    """
+
+    def __init__(self, message: str, items: Sequence[Any] = (), was_stopped: bool = False) -> None:
+        super().__init__(message)
+        self.items = list(items)
+        self.was_stopped = was_stopped
+
+
 class DatasetColumnError(OpengradeError, ValueError):
     """A dataset's header or one of its rows lacks a required column."""
 

@@ -14,7 +14,7 @@ def lines(sheet: ScoreSheet, baseline: ScoreSheet | None) -> Iterator[Line]:
         yield Line(f"App: {app}." + (f" Baseline: {before}." if before else ""))
     yield from replayed([sheet])
     if (judge := sheet.experiment.judge_usage) and (judge.calls or judge.cached):
-        yield Line(f"Judge: {', '.join(_judge(judge))}.")
+        yield Line(f"Judge: {describe_usage(judge)}.")
     earlier = baseline.experiment.experiment_metrics if baseline else {}
     logged = [
         f"{key} {number(value)}" + (f" (was {number(earlier[key])})" if key in earlier else "")
@@ -42,6 +42,11 @@ def duration(milliseconds: float) -> str:
     if milliseconds < 0.1:
         return "<0.1 ms"
     return f"{milliseconds:.{0 if milliseconds >= 10 else 1}f} ms"
+
+
+def describe_usage(usage: JudgeUsage) -> str:
+    """A model's calls, tokens and cost, as a phrase."""
+    return ", ".join(_judge(usage))
 
 
 def _app(sheet: ScoreSheet) -> str:

@@ -6,8 +6,10 @@ from functools import cached_property
 from typing import Any
 
 from opengrade.integrations.judges import open_judge
+from opengrade.judge import Judge
 from opengrade.judge.failures import Failure, Unavailable, Unreadable
 from opengrade.judge.questions import SCORE, Question, Verdict, Verdicts
+from opengrade.models.experiments import JudgeUsage
 from opengrade.runtime.instance import Runtime
 
 _LONGEST_FIELD = 400
@@ -35,8 +37,10 @@ class Writer:
                 "Writing questions needs a model. Pass llm=Judge('a model name'), give the "
                 "Opengrade instance a judge, or set OPENGRADE_JUDGE_MODEL."
             )
-        self.session = session
+        self._session = session
         self.model = session.identify().model
+        self.max_concurrency = session.max_concurrency
+        self.is_cached = home is not None and (given.cache if isinstance(given, Judge) else True)
 
     def write(self, instructions: str, material: object, fields: Sequence[str]) -> dict[str, str]:
         """Have the model fill in the named fields. Raises NoReply or Stopped."""
@@ -48,11 +52,19 @@ class Writer:
         question = Question(instructions, _as_data(material), {SCORE: (0, 1)})
         return self._ask(question)[SCORE].choice == 1
 
+    def usage(self) -> JudgeUsage:
+        """The calls, tokens and dollars so far."""
+        return self._session.usage()
+
+    def close(self) -> None:
+        """Make no more calls."""
+        self._session.close()
+
     def _ask(self, question: Question) -> Verdicts:
         try:
-            return self.session.ask(question)
+            return self._session.ask(question)
         except Failure as failure:
-            if self.session.stopped or isinstance(failure, Unavailable):
+            if self._session.stopped or isinstance(failure, Unavailable):
                 raise Stopped(str(failure).removeprefix("Judging stopped. ")) from None
             if isinstance(failure, Unreadable):
                 raise NoReply("came in a form that can't be read") from None

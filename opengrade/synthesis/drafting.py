@@ -16,7 +16,7 @@ from opengrade.synthesis.kinds import KINDS, Draft
 from opengrade.synthesis.library import Library
 from opengrade.synthesis.passages import Passage
 
-DRAFTS_PER_QUESTION = 4
+_DRAFTS_PER_QUESTION = 4
 _SPARE_DRAFTS = 10
 _MOST_DROPS_IN_A_ROW = 30
 
@@ -36,7 +36,7 @@ class Drafting:
         self.dropped: Counter[str] = Counter()
         self._library, self._writer, self._on_kept = library, writer, on_kept
         self._asked = Asked()
-        self._pool = Pool(writer.session.max_concurrency, self._write, _hand_back)
+        self._pool = Pool(writer.max_concurrency, self._write, _hand_back)
 
     def add(self, kind: str, wanted: int, passages: deque[Passage]) -> list[Passage]:
         """Try to keep `wanted` more questions. Returns the passages that gave none, or had no turn.
@@ -44,7 +44,7 @@ class Drafting:
         No more drafts are under way than questions are missing, so none is paid for in vain.
         """
         goal = len(self.kept) + wanted
-        drafts_left = DRAFTS_PER_QUESTION * wanted + _SPARE_DRAFTS
+        drafts_left = _DRAFTS_PER_QUESTION * wanted + _SPARE_DRAFTS
         drops_in_a_row = 0
         jobs: deque[_Job] = deque()
         unused: list[Passage] = []

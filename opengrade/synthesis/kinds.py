@@ -10,6 +10,7 @@ from opengrade.synthesis.library import Library
 from opengrade.synthesis.passages import Passage
 from opengrade.synthesis.words import share_in, terms
 
+SINGLE_PASSAGE = "single_passage"
 _CANDIDATES = 20
 _CHECKED_AGAINST = 10
 _SAME_FACT = 0.8
@@ -74,7 +75,7 @@ KINDS: dict[str, Kind] = {
     "multi_passage": multi_passage,
     "unanswerable": unanswerable,
     "follow_up": follow_up,
-    "single_passage": single_passage,
+    SINGLE_PASSAGE: single_passage,
 }
 
 

@@ -3,7 +3,7 @@
 import math
 import random
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from opengrade.synthesis.passages import Passage
 
@@ -22,6 +22,18 @@ def spread(passages: Sequence[Passage], seed: int) -> list[Passage]:
         for turn, passage in enumerate(_far_apart(file, chance.random())):
             turns.append((turn > 0, (turn + delay) / len(file), passage))
     return [passage for *_, passage in sorted(turns, key=lambda turn: turn[:2])]
+
+
+def deal(passages: Sequence[Passage], shares: Mapping[str, int]) -> dict[str, list[Passage]]:
+    """Share out passages in proportion, keeping their order.
+
+    Each kind of question has its own, so that one kind's drops never change another's requests.
+    """
+    hands: dict[str, list[Passage]] = {kind: [] for kind in shares}
+    playing = [kind for kind, share in shares.items() if share]
+    for passage in passages:
+        hands[min(playing, key=lambda kind: (len(hands[kind]) + 1) / shares[kind])].append(passage)
+    return hands
 
 
 def _far_apart(file: list[Passage], offset: float) -> list[Passage]:

@@ -1,16 +1,18 @@
 """Comparing short texts by their words, in any script."""
 
+import threading
 import unicodedata
 from difflib import SequenceMatcher
-from functools import cache
-from typing import Any
+
+import py3langid
 
 from opengrade.metrics.alignment import Text
 from opengrade.metrics.tokens import tokenize
 
 _STEM = 5
-_SURE_OF_LANGUAGE = 25.0
+_SURE_OF_LANGUAGE = 20.0
 """In log odds. A short question with a foreign name in it stays below this."""
+_identifier_lock = threading.Lock()
 
 
 def terms(text: str) -> set[str]:
@@ -34,17 +36,10 @@ def is_in_language_of(text: str, source: str) -> bool:
     """Whether a text may be in its source's language. Only clear evidence says that it is not."""
     if not _scripts(text) & _scripts(source):
         return False
-    identifier = _language_identifier()
-    odds = dict(identifier.rank(text))
-    return bool(max(odds.values()) - odds[identifier.classify(source)[0]] < _SURE_OF_LANGUAGE)
+    with _identifier_lock:  # or each thread would load the identifier's model for itself
+        odds, (language, _) = dict(py3langid.rank(text)), py3langid.classify(source)
+    return bool(max(odds.values()) - odds[language] < _SURE_OF_LANGUAGE)
 
 
 def _scripts(text: str) -> set[str]:
     return {unicodedata.name(letter, "").partition(" ")[0] for letter in text if letter.isalpha()}
-
-
-@cache
-def _language_identifier() -> Any:
-    from py3langid import langid
-
-    return langid.LanguageIdentifier.from_pickled_model(langid.MODEL_FILE)
