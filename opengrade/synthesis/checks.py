@@ -7,11 +7,12 @@ from opengrade.synthesis.passages import Passage
 from opengrade.synthesis.words import is_in_language_of, longest_copy, share_in, terms
 
 _LONGEST_QUESTION = 400
-_COPIED_LETTERS = 40
-"""About eight words in a row."""
+_COPIED_LETTERS = 35
+"""About seven words in a row."""
 _COPIED_SHARE = 0.9
 _BACKED_SHARE = 0.6
 _REPEATED_SHARE = 0.8
+_SMALL_WORD = re.compile("[a-z]{1,3}")
 
 _ENGLISH_SOURCE = r"(?:passage|text|excerpt|quote|paragraph|article|document|study|paper|author)s?"
 _POINTS_AT_SOURCE = re.compile(
@@ -56,7 +57,8 @@ def check_answer(answer: str, asked: str, quotes: Sequence[str]) -> None:
     """Raise Dropped unless an answer adds to what was asked, and takes that from every quote."""
     if not terms(answer):
         raise Dropped("had no answer")
-    if not (news := terms(answer) - terms(asked)):
+    news = terms(answer) - terms(asked)
+    if news != terms(answer) and all(map(_SMALL_WORD.fullmatch, news)):
         raise Dropped("gave away the answer")
     backing = [news & terms(quote) for quote in quotes]
     backed = set().union(*backing)

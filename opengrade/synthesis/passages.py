@@ -52,8 +52,10 @@ class Passage:
 
 def split(documents: Sequence[Document]) -> list[list[Passage]]:
     """Cut each document into passages. A document that repeats an earlier one is left out."""
-    distinct = {document.text: document for document in reversed(documents)}
-    return [list(_passages(document)) for document in reversed(distinct.values())]
+    distinct: dict[str | None, Document] = {}
+    for document in documents:
+        distinct.setdefault(document.text, document)
+    return [list(_passages(document)) for document in distinct.values()]
 
 
 def worth_asking(documents: Sequence[list[Passage]]) -> list[Passage]:

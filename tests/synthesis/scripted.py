@@ -37,7 +37,7 @@ def material(request):
 
 
 def fields(request):
-    return list(request["response_format"]["json_schema"]["schema"]["properties"])
+    return re.findall(r'"(\w+)": <', request["messages"][-1]["content"])
 
 
 def good_reply(request):
