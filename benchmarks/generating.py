@@ -27,7 +27,9 @@ def our_calls(pages: int) -> tuple[int, float]:
     with script(Endpoint()) as model:
         threading.Thread(target=model.serve_forever, daemon=True).start()
         start = time.process_time()
-        assert len(Opengrade().generate_dataset(corpus, n=QUESTIONS, llm=model.judge())) == QUESTIONS
+        assert (
+            len(Opengrade().generate_dataset(corpus, n=QUESTIONS, llm=model.judge())) == QUESTIONS
+        )
         return len(model.requests), time.process_time() - start
 
 
@@ -42,7 +44,9 @@ def ragas_calls(pages: int) -> tuple[int, str]:
 
 
 def run() -> list[Row]:
-    (few, _), (ours, seconds) = (in_fresh_process("generating", "our_calls", n) for n in (100, 1000))
+    (few, _), (ours, seconds) = (
+        in_fresh_process("generating", "our_calls", n) for n in (100, 1000)
+    )
     theirs, method = ragas_calls(1000)
     return [
         Row(

@@ -57,7 +57,9 @@ def retriever_over(articles: dict[str, str]):
     @cache
     def ranking(question: str, size: int, stem: bool) -> list[dict[str, str]]:
         chunks, engine = index(size, stem)
-        found, _ = engine.retrieve(_words([question], stem), k=max(GRID["top"]), show_progress=False)
+        found, _ = engine.retrieve(
+            _words([question], stem), k=max(GRID["top"]), show_progress=False
+        )
         return [chunks[place] for place in found[0]]
 
     def retrieve(item, params):

@@ -48,7 +48,9 @@ def overlap(items) -> float:
     """The mean share of a question's distinct words that its quote has too."""
     quotes = (set(tokenize(item.metadata["expected_passages"][0])) for item in items)
     questions = (set(tokenize(item.input)) for item in items)
-    return mean(len(asked & quote) / len(asked) for asked, quote in zip(questions, quotes, strict=True))
+    return mean(
+        len(asked & quote) / len(asked) for asked, quote in zip(questions, quotes, strict=True)
+    )
 
 
 def main(xquad: str, model: str, base_url: str, n: str = "60") -> None:
@@ -61,7 +63,9 @@ def main(xquad: str, model: str, base_url: str, n: str = "60") -> None:
     print(f"Kendall's tau: {tau(ours, theirs):.2f} ({resampled(ours, theirs, len(written))})")
     print(f"As many of the people's own: {resampled(theirs, theirs, len(written))}")
     print(f"Mean recall: model's {ours.mean():.2f}, people's {theirs.mean():.2f}")
-    print(f"Words shared with the quote: model's {overlap(written):.0%}, people's {overlap(people):.0%}")
+    print(
+        f"Words shared with the quote: model's {overlap(written):.0%}, people's {overlap(people):.0%}"
+    )
 
 
 if __name__ == "__main__":

@@ -42,6 +42,7 @@ class CountingModel(BaseRagasLLM):
             "name": "Buyer",
             "role_description": "Buys tea.",
             "mapping": {"Buyer": themes},
+            "combinations": [themes[:2]],
             "query": "How much does it hold?",
             "answer": "Many crates.",
         }

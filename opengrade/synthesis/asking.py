@@ -13,6 +13,7 @@ from opengrade.models.experiments import JudgeUsage
 from opengrade.runtime.instance import Runtime
 
 _LONGEST_FIELD = 400
+_FAILURES_IN_AN_OUTAGE = 3
 
 
 class NoReply(Exception):
@@ -38,6 +39,8 @@ class Writer:
                 "Opengrade instance a judge, or set OPENGRADE_JUDGE_MODEL."
             )
         self._session = session
+        self._unanswered = 0
+        self._outage: str | None = None
         self.model = session.identify().model
         self.max_concurrency = session.max_concurrency
         self.is_cached = home is not None and (given.cache if isinstance(given, Judge) else True)
@@ -61,14 +64,26 @@ class Writer:
         self._session.close()
 
     def _ask(self, question: Question) -> Verdicts:
+        if self._outage:
+            raise Stopped(self._outage)
         try:
-            return self._session.ask(question)
+            verdicts = self._session.ask(question)
         except Failure as failure:
-            if self._session.stopped or isinstance(failure, Unavailable):
-                raise Stopped(str(failure).removeprefix("Judging stopped. ")) from None
-            if isinstance(failure, Unreadable):
-                raise NoReply("came in a form that can't be read") from None
-            raise NoReply(f"failed ({failure.message.partition('.')[0]})") from None
+            raise self._meaning_of(failure) from None
+        self._unanswered = 0
+        return verdicts
+
+    def _meaning_of(self, failure: Failure) -> NoReply | Stopped:
+        """One request that fails costs its draft. A few in a row mean that the model is down."""
+        if self._session.stopped:
+            return Stopped(self._session.stopped.removeprefix("Judging stopped. "))
+        if isinstance(failure, Unreadable):
+            return NoReply("came in a form that can't be read")
+        self._unanswered += isinstance(failure, Unavailable)
+        if self._unanswered >= _FAILURES_IN_AN_OUTAGE:
+            self._outage = str(failure)
+            return Stopped(self._outage)
+        return NoReply(f"failed ({failure.message.partition('. ')[0].rstrip('.')})")
 
 
 def _as_data(material: object) -> str:

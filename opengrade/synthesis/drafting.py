@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from queue import SimpleQueue
 
 from opengrade.concurrency.pool import Pool
-from opengrade.synthesis.asking import NoReply, Writer
+from opengrade.synthesis.asking import NoReply, Stopped, Writer
 from opengrade.synthesis.checks import Asked, Dropped
 from opengrade.synthesis.kinds import KINDS, Draft
 from opengrade.synthesis.library import Library
@@ -34,6 +34,8 @@ class Drafting:
     def __init__(self, library: Library, writer: Writer, on_kept: Callable[[], None]) -> None:
         self.kept: list[tuple[str, Draft]] = []
         self.dropped: Counter[str] = Counter()
+        self.stopped: str | None = None
+        """Why the model could not go on. The drafts that were under way are still reviewed."""
         self._library, self._writer, self._on_kept = library, writer, on_kept
         self._asked = Asked()
         self._pool = Pool(writer.max_concurrency, self._write, _hand_back)
@@ -50,7 +52,7 @@ class Drafting:
         unused: list[Passage] = []
         while True:
             room = min(goal - len(self.kept), drafts_left, _MOST_DROPS_IN_A_ROW - drops_in_a_row)
-            while passages and len(jobs) < max(room, 0):
+            while passages and len(jobs) < room and not self.stopped:
                 jobs.append(_Job(kind, passages.popleft()))
                 self._pool.submit(jobs[-1])
             if not jobs:
@@ -78,6 +80,9 @@ class Drafting:
             if not all(passage.quote() for passage in outcome.evidence):
                 raise Dropped("had a quote that is not in the source")
             self._asked.add(" ".join([*outcome.history[:1], outcome.question]))
+        except Stopped as reason:
+            self.stopped = self.stopped or str(reason)
+            return False
         except (Dropped, NoReply) as reason:
             self.dropped[str(reason)] += 1
             return False

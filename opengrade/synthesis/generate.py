@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
 
@@ -18,12 +18,14 @@ from opengrade.reporting.usage import describe_usage
 from opengrade.reporting.wording import count
 from opengrade.runtime.instance import Runtime
 from opengrade.scoring.session import runtime_for
-from opengrade.synthesis.asking import Stopped, Writer
+from opengrade.synthesis.asking import Writer
 from opengrade.synthesis.drafting import Drafting
 from opengrade.synthesis.kinds import SINGLE_PASSAGE, Draft
 from opengrade.synthesis.library import Library
 from opengrade.synthesis.passages import Passage
 from opengrade.synthesis.spread import deal, spread
+
+_TOO_MANY_DROPS = "Use a stronger model, add documents, or ask for fewer questions."
 
 
 def generate_dataset(
@@ -70,21 +72,21 @@ def write_questions(
     documents = read_corpus(corpus)
     library = Library(documents.documents)
     _check_size(library, n, documents.name)
-    hands = deal(spread(library.worth_asking, seed), wanted)
     with (
         closing(Writer(llm, runtime)) as writer,
         progress("Writing questions", n, quiet=runtime.settings.quiet) as advance,
+        closing(Drafting(library, writer, advance)) as drafting,
     ):
-        drafting, stopped = _draft_all(library, writer, wanted, hands, advance)
+        _draft_all(drafting, wanted, spread(library.worth_asking, seed))
     items = _items(drafting, library, writer.model)
     report = "\n".join([*_account(drafting, wanted, writer), *documents.notes])
     if len(items) < n:
-        remedy = stopped or "Use a stronger model, add documents, or ask for fewer questions."
+        remedy = drafting.stopped or _TOO_MANY_DROPS
         raise GenerationError(
             f"Only {len(items):,} of {count(n, 'question')} could be written. {remedy}\n{report}\n"
             + _what_is_kept(writer),
             items,
-            was_stopped=bool(stopped),
+            was_stopped=bool(drafting.stopped),
         )
     return items, report
 
@@ -111,25 +113,13 @@ def _check_size(library: Library, n: int, name: str) -> None:
         )
 
 
-def _draft_all(
-    library: Library,
-    writer: Writer,
-    wanted: dict[str, int],
-    hands: dict[str, list[Passage]],
-    advance: Callable[[], None],
-) -> tuple[Drafting, str | None]:
-    """Draft each kind in turn. Also returns why the model could not go on, if it couldn't."""
-    with closing(Drafting(library, writer, advance)) as drafting:
-        try:
-            spare: list[Passage] = []
-            for kind, passages in hands.items():
-                if kind != SINGLE_PASSAGE:
-                    spare += drafting.add(kind, wanted[kind], deque(passages))
-            missing = sum(wanted.values()) - len(drafting.kept)
-            drafting.add(SINGLE_PASSAGE, missing, deque(hands[SINGLE_PASSAGE] + spare))
-        except Stopped as reason:
-            return drafting, str(reason)
-    return drafting, None
+def _draft_all(drafting: Drafting, wanted: dict[str, int], passages: list[Passage]) -> None:
+    """Draft each kind in turn. Questions on one passage come last, and fill any gap."""
+    hands = deal(passages, wanted)
+    spare = hands.pop(SINGLE_PASSAGE)
+    for kind, hand in hands.items():
+        spare += drafting.add(kind, wanted[kind], deque(hand))
+    drafting.add(SINGLE_PASSAGE, sum(wanted.values()) - len(drafting.kept), deque(spare))
 
 
 def _items(drafting: Drafting, library: Library, model: str) -> list[DatasetItemResponse]:

@@ -49,7 +49,9 @@ class Library:
             rarity = math.log(1 + len(self._distinct) / (len(places) or 1)) ** 2
             for place in places:
                 scores[place] += rarity
-        return [self._distinct[place] for place in heapq.nlargest(limit, scores, scores.__getitem__)]
+        return [
+            self._distinct[place] for place in heapq.nlargest(limit, scores, scores.__getitem__)
+        ]
 
     @cached_property
     def _letters(self) -> list[tuple[str, str]]:

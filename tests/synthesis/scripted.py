@@ -13,7 +13,9 @@ def name(number):
 
 
 def fact(number):
-    return f"The {name(number)} depot in {name(-number - 10**6)} stores {number + 100} crates of tea."
+    return (
+        f"The {name(number)} depot in {name(-number - 10**6)} stores {number + 100} crates of tea."
+    )
 
 
 def handbook(files=10, facts=10):
@@ -45,8 +47,13 @@ def good_reply(request):
     if "score" in wanted:
         return {"reason": "They name no manager.", "score": 0}
     if "first" in shown:
-        (one, _, size), (other, _, more) = (FACT.search(p["quote"]).groups() for p in shown.values())
-        return {"question": f"How big are {one} and {other}?", "answer": f"{size} and {more} crates"}
+        (one, _, size), (other, _, more) = (
+            FACT.search(p["quote"]).groups() for p in shown.values()
+        )
+        return {
+            "question": f"How big are {one} and {other}?",
+            "answer": f"{size} and {more} crates",
+        }
     depot, town, size = FACT.search(shown["quote"]).groups()
     if wanted == ["question"]:
         return {"question": f"Who manages {depot} at {town}?"}

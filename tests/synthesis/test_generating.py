@@ -102,6 +102,17 @@ def test_a_refused_key_stops_it_with_the_cause(generate, model):
     assert len(model.requests) <= 8
 
 
+def test_one_failed_request_costs_a_draft_and_an_outage_stops_it(generate, model, capsys):
+    down, llm = (503, {"error": {"message": "Down"}}, {}), model.judge(max_retries=0, cache=False)
+    script(model, lambda request: down if request is model.requests[0] else good_reply(request))
+    assert len(generate(handbook(), 5, llm=llm)) == 5
+    assert "Dropped 1 draft: 1 failed" in capsys.readouterr().err
+    script(model, lambda request: down)
+    with pytest.raises(GenerationError, match="HTTP 503") as stop:
+        generate(handbook(), 50, llm=llm)
+    assert stop.value.was_stopped
+
+
 def test_a_question_that_the_corpus_answers_is_not_called_unanswerable(generate, model, capsys):
     def reply(request):
         if fields(request) == ["question"]:
