@@ -15,6 +15,7 @@ SPEED = (
     "loading",
     "comparing",
     "judging",
+    "generating",
     "rescoring",
     "storage",
     "pages",

@@ -63,9 +63,7 @@ def main(xquad: str, model: str, base_url: str, n: str = "60") -> None:
     print(f"Kendall's tau: {tau(ours, theirs):.2f} ({resampled(ours, theirs, len(written))})")
     print(f"As many of the people's own: {resampled(theirs, theirs, len(written))}")
     print(f"Mean recall: model's {ours.mean():.2f}, people's {theirs.mean():.2f}")
-    print(
-        f"Words shared with the quote: model's {overlap(written):.0%}, people's {overlap(people):.0%}"
-    )
+    print(f"Words in the quote: model's {overlap(written):.0%}, people's {overlap(people):.0%}")
 
 
 if __name__ == "__main__":

@@ -23,8 +23,10 @@ _POINTS_AT_SOURCE = re.compile(
             r"\bthis (?:section|page|chapter|table|context)\b|\b(?:mentioned|described) above\b",
             r"\b(?:im|laut|dem|der|diese[mrs]?) (?:text|abschnitt|zitat|dokument|studie|passage)\b",
             r"\b(?:le|ce|cet|cette) (?:texte|passage|extrait|document|étude)\b(?! d)",
-            r"\b(?:el|este|esta|neste|o|no) (?:texto|pasaje|fragmento|trecho|estudio|estudo)\b(?! d)",
-            r"\b(?:nel|il|questo) (?:testo|brano|passaggio)\b(?! d)|\b(?:de|deze) (?:tekst|passage)\b",
+            r"\b(?:el|este|esta|neste|o|no) "
+            r"(?:texto|pasaje|fragmento|trecho|estudio|estudo)\b(?! d)",
+            r"\b(?:nel|il|questo) (?:testo|brano|passaggio)\b(?! d)",
+            r"\b(?:de|deze) (?:tekst|passage)\b",
             r"\b(?:w tekście|według tekstu|w tym (?:fragmencie|badaniu)|metne göre|bu metinde)\b",
             r"\b(?:в тексте|согласно тексту|отрывк\w+|в этом (?:тексте|исследовании|документе))\b",
             "本文|文中|上文|这段|這段|该研究|本研究|この文章|この研究|본문|이 글|이 연구",

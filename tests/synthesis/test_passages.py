@@ -26,8 +26,10 @@ def test_menus_footers_and_duplicates_are_passed_over(generate, model, tmp_path)
     pages = {f"{n}.html": PAGE.format(fact(n)) for n in range(5)}
     pages["copy/0.html"] = pages["0.html"]
     pages["index.md"] = (
-        "---\ntitle: The index of all our depots, 2024.\n---\n# Depots of the year 2024 in the north\n"
-        "- [How we store 20 kinds of tea in depots.](a.md)\n\nHome | Shop 24 | Contact | Legal notes"
+        "---\ntitle: The index of all our depots, 2024.\n---\n"
+        "# Depots of the year 2024 in the north\n"
+        "- [How we store 20 kinds of tea in depots.](a.md)\n\n"
+        "Home | Shop 24 | Contact | Legal notes"
         "\n\n```\nrun --crates 12 --depot north --verbose --again\n```"
     )
     folder = write_folder(tmp_path / "site", pages)
