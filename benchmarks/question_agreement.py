@@ -28,7 +28,8 @@ SLOW_MODEL = {
 def recalls(articles, questions) -> np.ndarray:
     """A row for each point of the grid, with each question's recall of its quote."""
     og = Opengrade(store=False, quiet=True)
-    sweep = og.sweep(dataset=questions, retriever=retriever_over(articles), grid=GRID, k=5)
+    retriever = retriever_over(articles)
+    sweep = og.sweep(dataset=questions, retriever=retriever, grid=GRID, metrics=["recall@5"])
     runs = sorted(sweep.runs, key=lambda run: [run.params[name] for name in GRID])
     return np.array([[item.scores["recall@5"] for item in run.result.items] for run in runs])
 
