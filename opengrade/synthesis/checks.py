@@ -35,18 +35,25 @@ _POINTS_AT_SOURCE = re.compile(
     ),
     re.IGNORECASE,
 )
+_UNNAMED_SUBJECT = re.compile(r"[A-Z][^A-Z]*\b(?:he|she|him|his|her|this|these)\b")
+"""An English pronoun with no name before it."""
 
 
 class Dropped(Exception):
     """A draft is unfit for the test set. The message is the reason."""
 
 
-def check_question(question: str, passages: Sequence[Passage]) -> None:
-    """Raise Dropped unless a question stands alone, in its source's language and its own words."""
+def check_question(question: str, passages: Sequence[Passage], *, follows: bool = False) -> None:
+    """Raise Dropped unless a question stands alone, in its source's language and its own words.
+
+    One that `follows` an exchange may lean on that for its subject.
+    """
     if len(terms(question)) < 2 or len(question) > _LONGEST_QUESTION:
         raise Dropped("had no usable question")
     if _POINTS_AT_SOURCE.search(question):
         raise Dropped("pointed at the source")
+    if not follows and _UNNAMED_SUBJECT.match(question):
+        raise Dropped("left the subject unnamed")
     if not any(is_in_language_of(question, f"{p.lead_in} {p.text}") for p in passages):
         raise Dropped("strayed from the source's language")
     for passage in passages:

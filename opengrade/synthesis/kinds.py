@@ -66,7 +66,7 @@ def follow_up(passage: Passage, library: Library, writer: Writer) -> Draft | Non
     first_question, first_answer, question, answer = reply.values()
     check_question(first_question, [passage])
     check_answer(first_answer, first_question, [f"{passage.lead_in} {passage.text}"])
-    check_question(question, [passage])
+    check_question(question, [passage], follows=True)
     check_answer(answer, f"{first_question} {first_answer} {question}", [passage.text])
     return Draft(question, answer, (passage,), (first_question, first_answer))
 

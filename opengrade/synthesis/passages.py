@@ -60,20 +60,26 @@ def split(documents: Sequence[Document]) -> list[list[Passage]]:
 
 def worth_asking(documents: Sequence[list[Passage]]) -> list[Passage]:
     """Pick the passages that state something, once each. Menus and footers are left out."""
-    places = Counter(passage.letters for passages in documents for passage in passages)
+    places = Counter(_form(passage) for passages in documents for passage in passages)
     many = min(_MANY_PLACES, len(documents)) if len(documents) > 2 else _MANY_PLACES
     kept: dict[str, Passage] = {}
     for passages in documents:
         statements = [passage for passage in passages if _is_statement(passage)]
-        own = [passage for passage in statements if places[passage.letters] < many]
+        own = [passage for passage in statements if places[_form(passage)] < many]
         for passage in statements if _is_copy(statements, own) else own:
             kept.setdefault(passage.letters, passage)
     return list(kept.values())
 
 
+def _form(passage: Passage) -> str:
+    """What repeats in a footer. One that is no sentence may have another number on each page."""
+    is_content = passage.text.startswith("|") or _SENTENCE_END.search(passage.text)
+    return passage.letters if is_content else re.sub(r"\d", "", passage.letters)
+
+
 def _is_copy(statements: list[Passage], own: list[Passage]) -> bool:
     """Whether so much is shared that this is a version of a document, not a page with a footer."""
-    shared = len({passage.letters for passage in statements}) - len(own)
+    shared = len(set(map(_form, statements))) - len(own)
     return shared >= max(_SENTENCES_OF_A_COPY, 4 * len(own))
 
 

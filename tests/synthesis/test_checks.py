@@ -44,6 +44,8 @@ def test_a_good_draft_is_kept_in_any_script(generate, model, text, question, ans
         (ENGLISH, "What limit did this study find?", "300", "pointed at the source"),
         (GERMAN, "Welcher Betrag steht im Text?", "300", "pointed at the source"),
         (CHINESE, "根据上文，补贴是多少？", "三百欧元", "pointed at the source"),
+        (ENGLISH, "What limit does this policy set?", "300", "left the subject unnamed"),
+        (ENGLISH, "How much can she spend?", "300", "left the subject unnamed"),
         (GERMAN, ASKED, "300 Euro", "strayed from the source's language"),
         (CHINESE, ASKED, "三百欧元", "strayed from the source's language"),
         (ENGLISH, "Is the desk allowance 300 euros?", "300 euros", "gave away the answer"),

@@ -38,6 +38,12 @@ def test_menus_footers_and_duplicates_are_passed_over(generate, model, tmp_path)
         generate(folder, 6)
 
 
+def test_a_page_footer_is_known_whatever_its_number(generate):
+    pages = (f"{fact(n)}\nTea Limited, handbook for all staff, page {n}" for n in range(12))
+    with pytest.raises(DatasetError, match="has 12 sentences"):
+        generate({"handbook.pdf": "\n\n".join(pages)}, 13)
+
+
 def test_all_files_with_the_evidence_are_gold_however_it_is_laid_out(generate):
     wrapped = fact(1).replace(" stores ", "\r\n  stores ")
     corpus = {"a": wrapped, "b": f"Note: {fact(1)}".upper()[6:], "c": wrapped, "d": "Other."}
