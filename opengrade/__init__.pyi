@@ -24,6 +24,7 @@ from .metrics.opik_style import BaseMetric, ScoreResult
 from .models.chat import ChatTurn, RagChatInput, chat_input
 from .models.errors import (
     DatasetColumnError,
+    GenerationError,
     OpengradeAPIError,
     OpengradeConnectionError,
     OpengradeError,
@@ -59,6 +60,7 @@ from .runtime.manual import (
     using_attributes,
 )
 from .runtime.settings import Settings
+from .synthesis.generate import generate_dataset
 
 __all__ = [
     "BaseMetric",
@@ -71,6 +73,7 @@ __all__ = [
     "EvaluationResult",
     "Experiment",
     "ExperimentResult",
+    "GenerationError",
     "ItemRun",
     "Judge",
     "LlmJudge",
@@ -104,6 +107,7 @@ __all__ = [
     "evaluate_retrieval",
     "export_experiment",
     "flush",
+    "generate_dataset",
     "get_experiment",
     "http",
     "instrument",

@@ -163,6 +163,7 @@ class Opengrade(Tracing):
     compare = _Method(lambda: opengrade.compare)
     export_experiment = _Method(lambda: opengrade.export_experiment)
     calibrate = _Method(lambda: opengrade.calibrate)
+    generate_dataset = _Method(lambda: opengrade.generate_dataset)
     load_dataset = _Method(lambda: opengrade.load_dataset)
     save_dataset = _Method(lambda: opengrade.save_dataset)
     log_params = _Method(lambda: opengrade.log_params)

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from opengrade.cli import browsing, deleting, gating, scoring, serving
+from opengrade.cli import browsing, deleting, gating, generating, scoring, serving
 from opengrade.cli.exits import guarded
 
 # Plain help, since laying it out with Rich takes longer than all the rest.
@@ -43,6 +43,7 @@ def _opengrade(
 
 
 app.command("demo")(guarded(serving.demo))
+app.command("generate")(guarded(generating.generate))
 app.command("evaluate")(guarded(gating.evaluate))
 app.command("score")(guarded(scoring.score))
 app.command("check")(guarded(gating.check))
