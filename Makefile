@@ -39,9 +39,9 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(VENV)/.dev
+bench: $(VENV)/.dev .venv-foreign/.ready
 	$(INSTALL) --python $(VENV) --compile-bytecode --group peers
-	$(BIN)/python -m benchmarks
+	RAGAS_PYTHON=.venv-foreign/bin/python $(BIN)/python -m benchmarks
 
 $(UV):
 	$(PYTHON) -m venv $(VENV)
