@@ -13,6 +13,7 @@ SPEED = (
     "shapes",
     "cluster",
     "loading",
+    "corpus",
     "comparing",
     "judging",
     "generating",
