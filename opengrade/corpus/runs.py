@@ -6,7 +6,7 @@ from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 from opengrade.evidence.documents import asked_in
-from opengrade.evidence.matching import Found, TextIndex, blanked, squash
+from opengrade.evidence.matching import PASSAGE, Found, TextIndex, blanked, squash
 from opengrade.models.documents import CORPUS_IDS, Document
 from opengrade.models.evidence import pack_prompt
 from opengrade.models.runs import Run
@@ -68,16 +68,28 @@ def _named(document: Document, finder: "StretchFinder") -> Document:
 def _with_stretches(
     listed: list[Document], prompt: str, asked: list[str], finder: "StretchFinder"
 ) -> list[Document]:
-    """The listed documents, and the stretches in what they leave of the prompt, in its order."""
+    """The listed documents, and the stretches that add a passage to them, in the prompt's order.
+
+    A stretch may hold listed documents, as when an app shows the page around each hit.
+    """
     squashed, texts = squash(prompt), [squash(document.text) for document in listed]
-    places = TextIndex(texts).find(squashed)
+    stretches = finder.find(squashed, map(squash, asked))
+    if not listed:
+        return [stretch.document for stretch in stretches]
     values = (value for document in listed for value in document.metadata.values())
     labels = [value for value in values if isinstance(value, str) and len(value) < _LONGEST_LABEL]
-    stretches = finder.find(blanked(squashed, places), [*map(squash, [*asked, *labels]), *texts])
-    if not stretches:
+    places = TextIndex([*texts, *map(squash, labels)]).find(squashed)
+    rest = blanked(squashed, places)
+    new = [(start, document) for start, end, document in stretches if _adds(rest[start:end])]
+    if not new:
         return listed
-    merged = sorted([*_placed(listed, texts, places), *stretches], key=itemgetter(0))
+    merged = sorted([*_placed(listed, texts, places), *new], key=itemgetter(0))
     return [document for _, document in merged]
+
+
+def _adds(rest: bytes) -> bool:
+    """Whether a stretch is apart from the listed texts, which are blank, or adds a passage."""
+    return b" " not in rest or len(rest.replace(b" ", b"")) >= PASSAGE
 
 
 def _placed(

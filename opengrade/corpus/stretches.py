@@ -23,9 +23,10 @@ _NARROW = bytes(range(_WIDE))
 
 
 class Stretch(NamedTuple):
-    """A part of the corpus, and where it begins in a squashed prompt."""
+    """A part of the corpus, and where it stands in a squashed prompt."""
 
     start: int
+    end: int
     document: Document
 
 
@@ -41,7 +42,7 @@ class StretchFinder:
         self._excerpts = lru_cache(4096)(lambda number: Excerpts(self._documents[number].text))
 
     def find(self, prompt: bytes, asked: Iterable[bytes] = ()) -> list[Stretch]:
-        """The stretches in a squashed prompt, in order, each once. No space is matched.
+        """The stretches in a squashed prompt, in order, each once.
 
         `asked` are squashed texts, such as the question, whose quotations don't count.
         """
@@ -50,7 +51,7 @@ class StretchFinder:
         own = [m for m in _fewest_covering(matches) if not _is_quoted(prompt, m, quoting)]
         named = {match: self._ids(lookup, match) for match in _without_spare(own, prompt)}
         kept = _without_repeats([match for match, ids in named.items() if ids])
-        return [Stretch(match.start, self._document(match, named[match])) for match in kept]
+        return [Stretch(m.start, m.end, self._document(m, named[m])) for m in kept]
 
     def _ids(self, lookup: Lookup, match: Match) -> list[str | None]:
         """The ids of the sources that hold a match. A footer has none."""

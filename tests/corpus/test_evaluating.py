@@ -115,6 +115,13 @@ def test_a_list_s_document_wins_and_the_corpus_adds_the_rest(og):
     assert scores(result, "mrr") == [1, 0.5]
 
 
+def test_the_page_that_an_app_shows_around_a_hit_is_a_document_too(og):
+    search = RunnableLambda(lambda question: [Document(EXCHANGE, id="returns.md")])
+    chain = search | (lambda found: PAGES[found[0].id]) | MODEL
+    run = og.evaluate(dataset=IDS[:1], task=chain, corpus=PAGES).items[0]
+    assert [document["text"] for document in run.documents] == [PAGES["returns.md"], EXCHANGE]
+
+
 def test_a_passage_that_two_sources_share_stands_for_either(og):
     rows = [{"input": q, "expected_doc_ids": [id_]} for q, id_ in zip(QUESTIONS, "ab", strict=True)]
     corpus = {"a": f"{THEFT} {REFUND}", "b": f"{ISLANDS} {REFUND}"}

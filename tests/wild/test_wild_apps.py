@@ -1,0 +1,28 @@
+"""Apps as people write them, on real clients and stores, are read as the provider's log has it."""
+
+from importlib import import_module
+
+import pytest
+from check import faults
+from mock_provider import serving
+
+pytestmark = [pytest.mark.usefixtures("quiet"), pytest.mark.filterwarnings("ignore")]
+
+
+def builders(module):
+    """A module's apps, or a skip if one of its libraries is missing."""
+    try:
+        with serving():  # It switches telemetry off before the imports.
+            found = vars(import_module(module)).values()
+    except ImportError as missing:
+        return [pytest.param(None, id=module, marks=pytest.mark.skip(reason=str(missing)))]
+    return [
+        one
+        for one in found
+        if callable(one) and getattr(one, "__module__", "") == module and "app" in vars(one)
+    ]
+
+
+@pytest.mark.parametrize("build", [*builders("plain_apps"), *builders("framework_apps")])
+def test_input_answer_documents_query_and_usage_are_right(provider, build):
+    assert [(part, fault) for part, fault in faults(provider, build) if fault] == []
