@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from opengrade.evidence.documents import Choice, Chooser
+from opengrade.evidence.documents import Choice, Chooser, answer_checksum
 from opengrade.evidence.lists import DocumentList, document_lists, ended, identity, stages_of
 from opengrade.evidence.query import search_query
 from opengrade.evidence.usage import USAGE_ATTRIBUTES, usage_of
@@ -50,6 +50,15 @@ class Observation:
 
 def observe(record: RunRecord) -> Observation:
     """Read a finished run, live or made from stored spans."""
+    seen = _observe(record)
+    # A run that only retrieves keeps no output, so other runs couldn't tell that it answered.
+    is_unkept = isinstance(record.output, str) and record.steps and record.steps[0].output is UNSET
+    if is_unkept and seen.evidence is None and seen.documents is None:
+        seen.evidence = RunEvidence(output=answer_checksum(record.output))
+    return seen
+
+
+def _observe(record: RunRecord) -> Observation:
     steps = record.steps or []
     if not steps or (len(steps) == 1 and _is_bare(steps[0])):
         output = _output(steps) if steps else None

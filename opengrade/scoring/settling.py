@@ -16,6 +16,11 @@ from opengrade.scoring.cases import RunToScore
 if TYPE_CHECKING:
     from opengrade.corpus.stretches import StretchFinder
 
+_NO_RANKING = (
+    "TypeError: The retriever returned a str, and no model call was seen. It must return a list of "
+    "documents, best first: dicts with 'id' and 'text', strings, Documents or nodes."
+)
+
 
 class Settling:
     """Keeps what the rules need of each run's lists, which leave memory once they are stored."""
@@ -40,6 +45,7 @@ class Settling:
         """A changed copy of each run whose documents the others change. The copy has no stages."""
         runs = [subject.run for subject in subjects]
         if not any(map(_called_model, runs)):
+            yield from (replace(run, error=_NO_RANKING) for run in runs if _gave_only_text(run))
             return
         peers = Peers(runs, self._found)
         settled = [self._settled(subject, peers) for subject in subjects]
@@ -76,6 +82,16 @@ class Settling:
         if self._corpus is not None and run.error is None:
             gold = GoldIds(gold_grades(item))
             add_corpus(run, item.input, self._corpus, lambda id_: bool(gold.meant_by(id_)))
+
+
+def _gave_only_text(run: Run) -> bool:
+    """Whether a retriever gave a text, which is a fault unless other runs asked a model."""
+    return (
+        run.error is None
+        and run.evidence is not None
+        and not saw_retrieval(run)
+        and run.output is None
+    )
 
 
 def _less_stretches(run: Run) -> Run:

@@ -91,6 +91,23 @@ def test_every_entry_point_takes_a_corpus(og):
         assert og.evaluate(task=APP, corpus=PAGES, executor=pool, **given).metrics["hit@5"] == 0.5
 
 
+def test_a_retriever_s_text_is_a_refusal_only_where_other_runs_ask_a_model(og):
+    given = {"dataset": IDS, "corpus": PAGES, "metrics": ["hit@5"]}
+    result = og.evaluate_retrieval(retriever=showing(None, [ISLANDS]), **given)
+    assert (ids(result), scores(result, "hit@5")) == ([[], ["help/delivery.md"]], [0, 1])
+    result = og.evaluate_retrieval(retriever=showing(None, None), **given)
+    assert ["must return a list" in run.error for run in result.errors] == [True, True]
+    assert [run.diagnosis for run in result.items] == ["task_error"] * 2
+
+
+def test_groundedness_reads_the_prompt_with_no_corpus(endpoint):
+    og = opengrade.Opengrade(judge=opengrade.Judge("m", base_url=endpoint.url))
+    result = og.evaluate(dataset=IDS[:1], task=APP, metrics=["groundedness"])
+    assert scores(result, "groundedness") == [1]
+    (asked,) = map(str, endpoint.requests)
+    assert (asked.count(REFUND), asked.count(QUESTIONS[0])) == (1, 1)
+
+
 def test_a_bad_corpus_is_refused_before_the_app_runs(og, tmp_path):
     with pytest.raises(ValueError, match="no folder"):
         og.evaluate(dataset=IDS, task=pytest.fail, corpus=tmp_path / "absent")

@@ -1,6 +1,7 @@
 """Apps as people write them, on real clients and stores, are read as the provider's log has it."""
 
 from importlib import import_module
+from inspect import isfunction
 
 import pytest
 from check import faults
@@ -16,11 +17,7 @@ def builders(module):
             found = vars(import_module(module)).values()
     except ImportError as missing:
         return [pytest.param(None, id=module, marks=pytest.mark.skip(reason=str(missing)))]
-    return [
-        one
-        for one in found
-        if callable(one) and getattr(one, "__module__", "") == module and "app" in vars(one)
-    ]
+    return [one for one in filter(isfunction, found) if "app" in vars(one)]
 
 
 @pytest.mark.parametrize("build", [*builders("plain_apps"), *builders("framework_apps")])
