@@ -31,7 +31,8 @@ def add_corpus(
     for stage in run.stages:
         stage.documents = [_named(document, finder) for document in stage.documents]
     if prompts and run.documents_source != "explicit":
-        asked = [*asked_in(item_input), run.context.get("search_query") or ""]
+        # The query is not left out: where it is only the last text embedded, it may be a chunk.
+        asked = asked_in(item_input)
         if merged := _with_stretches(documents or [], "\n".join(prompts), asked, finder):
             documents, run.documents_source = merged, "prompt"
     set_documents(run, documents and _preferring(is_gold, documents), prompts)

@@ -1,7 +1,11 @@
 """With `corpus=`, any search is seen through the prompt. Without, quotes still score."""
 
+import json
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from pathlib import Path
 
 import pytest
 from langchain_core.documents import Document
@@ -9,6 +13,7 @@ from langchain_core.language_models import FakeListLLM
 from langchain_core.runnables import RunnableLambda
 
 import opengrade
+from tests.store.searching import bytes_in_folder
 
 pytestmark = pytest.mark.usefixtures("quiet")
 
@@ -204,3 +209,23 @@ def test_gold_ids_count_at_any_rank(og):
         1,
         0,
     ]
+
+
+def test_the_command_line_and_a_policy_take_a_corpus_and_workers_need_none(folder):
+    Path("app.py").write_text(
+        "from langchain_core.language_models import FakeListLLM\n"
+        f"def ask(question): return FakeListLLM(responses=['Soon.']).invoke({REFUND!r} + question)"
+    )
+    Path("questions.json").write_text(json.dumps(IDS[:1]))
+    Path("gate.yaml").write_text(f"evaluate: {{corpus: '{folder}'}}\nhit@1: {{min: 1}}")
+    command = [sys.executable, "-m", "opengrade", "evaluate", "--task", "app:ask"]
+    command += ["--dataset", "questions.json", "--metrics", "hit@1", "--policy", "gate.yaml"]
+    assert subprocess.run([*command, "--workers", "1"]).returncode == 0
+    assert subprocess.run([*command, "--corpus", folder / "theft.md"]).returncode == 1
+
+
+def test_no_text_of_the_corpus_is_stored_without_content(home):
+    og = opengrade.Opengrade(capture_content=False)
+    og.evaluate(dataset=IDS, task=APP, corpus=PAGES, metrics=["mrr"], name="a")
+    assert scores(og.get_experiment("a"), "mrr") == [0.5, 0]
+    assert b"original card" not in bytes_in_folder(home)
