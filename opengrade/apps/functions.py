@@ -173,6 +173,8 @@ def _record_documents(result: Any) -> Any:
         root.record.documents = to_documents(ranking)
     elif any(step.call is not None for step in root.record.steps or ()):
         announce(_RUNS_IN_FULL)
+    elif isinstance(result, str):
+        pass  # A fixed refusal, if other runs ask a model. That is settled when they have ended.
     elif root.record.documents is None and not any(
         step.documents is not None or step.input_documents is not None
         for step in root.record.steps or ()

@@ -259,7 +259,7 @@ def scores_with_a_threshold():
         hits = store.similarity_search_with_score(query, k=3)
         return [document for document, score in hits if score > hits[0][1] * 0.9]
 
-    return App(rag(scored | join), [Case(Q_REFUND, REFUND[:1], search_query=UNSEEN)])
+    return App(rag(scored | join), [Case(Q_REFUND, REFUND[:1])])
 
 
 @app
@@ -354,7 +354,7 @@ def agent_with_documents_in_its_state():
             return {"messages": [last.model_copy(update={"content": content})], "context": found}
 
     agent = create_agent(FakeChat(), [], middleware=[Retrieve()])
-    return App(agent, [Case(Q_SHIP, SHIP, search_query=UNSEEN)])
+    return App(agent, [Case(Q_SHIP, SHIP)])
 
 
 @app

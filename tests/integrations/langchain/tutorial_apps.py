@@ -389,7 +389,7 @@ def async_graph_with_pydantic_state():
         return {"reply": await ANSWER.ainvoke({"context": context, "question": state.user_query})}
 
     graph = StateGraph(State).add_node(search).add_node(write).add_edge(START, "search").compile()
-    return App(graph, [Case(Q_SHIP, SHIP[:2], search_query=UNSEEN)])
+    return App(graph, [Case(Q_SHIP, SHIP[:2])])
 
 
 @app_of_1x
