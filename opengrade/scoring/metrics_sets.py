@@ -15,6 +15,8 @@ from opengrade.scoring.defaults import add_token_recall
 if TYPE_CHECKING:
     from opengrade.judge import JudgeSession
 
+_STOCK_SET = "Default"
+
 
 def list_sets(runtime: Runtime, project_id: str | None = None) -> list[MetricsSetResponse]:
     """The project's sets. One of them is its default, made here if need be."""
@@ -22,7 +24,7 @@ def list_sets(runtime: Runtime, project_id: str | None = None) -> list[MetricsSe
     sets = runtime.store.list_metrics_sets(project_id)
     if any(found.is_project_default for found in sets):
         return sets
-    return [*sets, save_set(runtime, project_id, "Default", DEFAULT_ENTRIES, is_default=True)]
+    return [*sets, save_set(runtime, project_id, _STOCK_SET, DEFAULT_ENTRIES, is_default=True)]
 
 
 def default_set(runtime: Runtime) -> MetricsSetResponse:
@@ -80,8 +82,11 @@ def make_plan(
     options |= {"default_entries": chosen.entries, "judge": judge, "items": items}
     plan = plan_metrics(metrics, **options)
     plan.check(items)
-    plan.is_default = metrics is None and set_id is None
-    if judge is None and options.get("retrieval_k") is None:
+    answers = options.get("retrieval_k") is None
+    # A run that only retrieves takes no metrics from the project's set.
+    is_stock = chosen.name == _STOCK_SET or not answers
+    plan.is_default = metrics is None and set_id is None and is_stock
+    if judge is None and answers:
         add_token_recall(plan, items)
     if set_id is None or metrics is None:
         return plan
