@@ -49,7 +49,7 @@ def doc_ids(value: Any, separators: re.Pattern[str] = _PIPES_OR_COMMAS) -> Any:
     if isinstance(value, dict):
         return {id_: _grade(grade) for id_, grade in value.items() if grade is not None}
     members = value if isinstance(value, list) else [value]
-    if members and all(type(member) is list for member in members):
+    if members and type(members[0]) is list and all(type(member) is list for member in members):
         return list(dict.fromkeys(_doc_id(id_) for group in members for id_ in group))  # AutoRAG
     if len(members) == 1 and is_placeholder(members[0]):
         return None
