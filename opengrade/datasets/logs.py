@@ -99,6 +99,7 @@ class _RunReader:
 
     def __init__(self, table: Table, logged: dict[str, str]) -> None:
         self._table, self._logged = table, logged
+        self._has_documents = "documents" in logged or "document_ids" in logged
         self._holds_messages = folded(logged["answer"]).endswith(("message", "messages"))
         is_one_text = folded(logged.get("documents", "")).rpartition("puts_")[2] == "context"
         self._read_texts = partial(log_cells.documents, is_one_text=is_one_text)
@@ -114,13 +115,16 @@ class _RunReader:
         if run.error is None:
             run.output, run.has_output = "" if answer is None else answer, True
         run.documents = self._documents(index)
-        run.documents_source = None if run.documents is None else "explicit"
+        if run.documents is not None:
+            run.documents_source = "explicit"
+        elif self._has_documents and run.error is None:
+            run.documents_source = "not_logged"
         return run
 
     def notes(self, runs: list[Run]) -> list[str]:
         """Sentences for the summary."""
         notes = []
-        if self._logged.keys().isdisjoint(("documents", "document_ids")):
+        if not self._has_documents:
             notes.append("No column holds retrieved documents. columns= can name it: 'documents'.")
         if (name := self._logged.get("latency")) and all(run.latency_ms is None for run in runs):
             notes.append(f"{name!r} has no unit. columns= can name it 'latency_s' or 'latency_ms'.")

@@ -17,6 +17,7 @@ Source = Literal[
     "repeated_answer",
     "unseen_prompt",
     "unseen_search",
+    "not_logged",
     "missing_spans",
 ]
 """How a run's documents were told, or why they can't be. `docs/capture.md` has the table."""
@@ -38,6 +39,7 @@ _WHY_UNKNOWN: dict[str | None, str] = {
         "no model wrote the output, and it may be another run's answer, from a cache. Turn "
         f"the app's cache of answers off, or {_DECLARE}."
     ),
+    "not_logged": "the log's cell for them is empty. Write [] where nothing was retrieved.",
     "unseen_prompt": f"the answer's prompt was not recorded. Record it, or {_DECLARE}.",
     "missing_spans": (
         "the service's spans came for other items, and not for this one. Have it keep every "

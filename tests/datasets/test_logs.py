@@ -325,3 +325,11 @@ def test_a_sheets_numbers_and_its_row_of_totals_are_understood(og, tmp_path, tok
     lines = [["question", "response", "total_tokens"], ["Q", "A", tokens], ["Total", "", tokens]]
     (run,) = og.score(saved(tmp_path, "log.csv", delimited(lines))).items
     assert run.context["total_tokens"] == 1234
+
+
+def test_an_empty_cell_of_documents_is_unknown_and_an_empty_list_is_none(og):
+    row = {"response": "A", "expected_doc_ids": ["a"]}
+    log = [row | {"question": f"{ids}?", "retrieved_ids": ids} for ids in ("a", "[]", "")]
+    found, nothing, unknown = og.score(log, metrics=["hit@1"]).items
+    assert [run.scores["hit@1"] for run in (found, nothing, unknown)] == [1, 0, None]
+    assert "Write []" in unknown.metric_errors["hit@1"]
