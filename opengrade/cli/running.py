@@ -37,7 +37,8 @@ def run_app(pipeline: Pipeline) -> ExperimentResult:
     if settings.columns:
         dataset = load_dataset(dataset, columns=settings.columns)
     test_set = read_test_set(runtime, dataset)
-    arguments = _checked_arguments(pipeline, test_set, metrics, k) | {"dataset": test_set}
+    arguments = _checked_arguments(pipeline, test_set, metrics, k)
+    arguments["dataset"] = test_set
     if not settings.resume:
         arguments["name"] = settings.name or app.name()
     with building(cache_folder(runtime.settings, settings.cache)):

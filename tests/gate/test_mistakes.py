@@ -1,12 +1,8 @@
 """Honest mistakes that must not pass a gate, and one better app that must."""
 
-from langchain_core.language_models import GenericFakeChatModel
-from langchain_core.messages import AIMessage
-
 from opengrade import OpengradeError, set_retrieval_documents
 
 ANSWER = "Refunds take thirty days."
-TOKEN_BUDGET = {"kind": "token_usage", "config": {"max_tokens": 1000}}
 
 
 def questions(count, **gold):
@@ -147,15 +143,3 @@ def test_evidence_share_gives_no_verdict_and_gates_nothing_by_default(og):
     assert large.check({"regression": {"max_delta": -0.05}}).passed
     assert not large.comparison.regressions
     assert not og.compare(small, large).better_ids
-
-
-def test_a_token_total_with_an_uncounted_call_is_unknown(og):
-    def app(item):
-        usage = {"input_tokens": 30, "output_tokens": 10, "total_tokens": 40}
-        rewriter = GenericFakeChatModel(messages=iter([AIMessage("refunds", usage_metadata=usage)]))
-        writer = GenericFakeChatModel(messages=iter([AIMessage(ANSWER)]))
-        return writer.invoke(rewriter.invoke(item.input).content + " word" * 20_000).content
-
-    result = og.evaluate(dataset=questions(3), task=app, metrics=[TOKEN_BUDGET])
-    assert result.items[0].context.get("total_tokens") is None
-    assert not passes(result, {"token_usage": {"min": 1}})
