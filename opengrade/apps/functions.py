@@ -160,7 +160,7 @@ def _holds_reply(result: Any) -> bool:
     if not texts.replies or type(result) is list:
         return False
     answer = answer_text(result, texts)
-    return bool(answer and (texts.has_reply_in(answer) or texts.has_reply_around(answer)))
+    return bool(answer and texts.is_from_reply(answer))
 
 
 def _record_documents(result: Any) -> Any:

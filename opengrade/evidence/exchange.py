@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from opengrade.models.answers import answer_text
+from opengrade.evidence.replies import run_texts
+from opengrade.models.answers import NO_TEXTS, RunTexts, answer_text
 from opengrade.models.traces import Span
-from opengrade.tracing.reading import input_of, kind_of, output_of
+from opengrade.tracing.reading import input_of, kind_of, output_of, record_of
 from opengrade.tracing.reading.fields import texts_in
 from opengrade.tracing.reading.outline import USER_ROLES, asked_in, reply_in
 from opengrade.tracing.record import UNSET
@@ -39,7 +40,8 @@ def answer_in_spans(spans: Sequence[Span]) -> str | None:
     """
     for span in spans:
         if (output := output_of(span)) is not UNSET and kind_of(span) not in _INNER_KINDS:
-            if (answer := answer_text(output)) is not None and not _is_stand_in(answer):
+            answer = answer_text(output, _texts_for(output, spans))
+            if answer is not None and not _is_stand_in(answer):
                 return answer
             break
         if span.error is not None:
@@ -74,6 +76,13 @@ def _user_text(message: Any) -> str | None:
         return None
     message = message["data"] if isinstance(message.get("data"), dict) else message
     return answer_text(message) or "\n".join(texts_in(message.get("content")))
+
+
+def _texts_for(output: Any, spans: Sequence[Span]) -> RunTexts:
+    """The trace's replies. Reading them is slow, so not for an output that is plain as it is."""
+    if not isinstance(output, dict | list) or (isinstance(output, dict) and "answer" in output):
+        return NO_TEXTS
+    return run_texts(record_of(spans).steps or [])
 
 
 def _answer_of(span: Span) -> str | None:

@@ -7,7 +7,7 @@ from opengrade.evidence.calls import is_retrieving, texts_in
 from opengrade.models.answers import RunTexts
 from opengrade.models.messages import without_reasoning
 from opengrade.models.plain import plain
-from opengrade.tracing.record import Step
+from opengrade.tracing.record import ModelCall, Step
 
 
 def run_texts(steps: list[Step], given: Any = None) -> RunTexts:
@@ -24,7 +24,11 @@ def run_texts(steps: list[Step], given: Any = None) -> RunTexts:
     searched_at = min(searches, default=math.inf)
     return RunTexts(
         replies=[reply for reply in said.values() if reply and reply not in queries],
-        prompts=[message.content for _, call in calls[-1:] for message in call.messages],
+        exchanges=[(said.get(step, ""), _prompt(call)) for step, call in calls],
         asked=list(texts_in([*(step.input for step in steps[:1]), plain(given)])),
         early=[reply for step, reply in said.items() if step.start_ns < searched_at],
     )
+
+
+def _prompt(call: ModelCall) -> str:
+    return "\n".join(message.content for message in call.messages)

@@ -29,6 +29,7 @@ QUOTABLE = 20
 _PROPERTIES = ("answer", "output", "result", "response", "message", "content", "text")
 _ALTERNATIVES = ("choices", "candidates", "replies")
 _BLOCK_KINDS = ("text", "output_text", "message", "reasoning", "thinking", "tool_use", "tool_call")
+_DOCUMENT_FIELDS = frozenset({"id", "metadata", "page_content", "node", "score"})
 _THREAD_RANK = NAMES_TEXT - 1
 _MAX_NESTING = 8
 
@@ -39,7 +40,8 @@ class RunTexts:
 
     replies: Sequence[str] = ()
     """What models wrote that may be the answer, oldest first, without reasoning."""
-    prompts: Sequence[str] = ()
+    exchanges: Sequence[tuple[str, str]] = ()
+    """Each call's reply and prompt, oldest first."""
     asked: Sequence[str] = ()
     """What the app was given: the question, the history, and any other input."""
     early: Sequence[str] = ()
@@ -50,8 +52,19 @@ class RunTexts:
         text = text.strip()
         return any(r == text or (len(r) >= QUOTABLE and r in text) for r in self.replies)
 
-    def has_reply_around(self, text: str) -> bool:
-        """Whether a text was cut from one of the replies."""
+    def is_document(self, text: str) -> bool:
+        """Whether a text was shown to a model before any model could have written it."""
+        for reply, prompt in self.exchanges:
+            if len(text) >= QUOTABLE and text in prompt and text.strip() != reply:
+                return True
+            if reply and RunTexts([reply]).has_reply_in(text):
+                break
+        return False
+
+    def is_from_reply(self, text: str) -> bool:
+        """Whether a text holds one of the replies, or was cut from one."""
+        if self.has_reply_in(text):
+            return True
         words = rf"(?<!\w){re.escape(text.strip())}(?!\w)"
         return any(text.strip() in reply and re.search(words, reply) for reply in self.replies)
 
@@ -113,6 +126,8 @@ def _in_sequence(members: Sequence[Any], texts: RunTexts, depth: int) -> Any:
         return without_reasoning("".join(filter(None, shown)))
     if _is_thread(members):
         return _last_message(members, texts)
+    if all(_DOCUMENT_FIELDS.intersection(fields_of(member)) for member in members):
+        return None
     parts = [_Part(SAYS_NOTHING, answer_part(member, texts, depth)) for member in members]
     if written := _written(parts, texts):
         return written[-1].value
@@ -121,7 +136,7 @@ def _in_sequence(members: Sequence[Any], texts: RunTexts, depth: int) -> Any:
     is_first = bool(members) and (isinstance(members[0], str) or role_of(members[0]))
     if not (beside_sources and is_first and len(shown_texts) == 1):
         return None
-    return shown_texts[0] if not texts.replies or texts.has_reply_around(shown_texts[0]) else None
+    return shown_texts[0] if not texts.replies or texts.is_from_reply(shown_texts[0]) else None
 
 
 def _is_thread(value: Any) -> bool:
@@ -183,7 +198,9 @@ def _is_alternative(value: Any) -> bool:
 
 
 def _written(parts: list[_Part], texts: RunTexts) -> list[_Part]:
-    return [part for part in parts if part.text and texts.has_reply_in(part.text)]
+    """The parts that hold a reply, less any document that the reply was copied from."""
+    holders = [part for part in parts if part.text and texts.has_reply_in(part.text)]
+    return [part for part in holders if not texts.is_document(part.text)]
 
 
 def _latest(written: list[_Part], texts: RunTexts) -> str:
@@ -202,12 +219,12 @@ def _settled(named: _Part, written: _Part, texts: RunTexts) -> Any:
     A reply wins over a status or a document. A sentence under an answer's name may be a guard's
     refusal, so it stands. A last message may be that or a line of a log, so nothing is chosen.
     """
-    if texts.has_reply_in(named.text) or (named.text and texts.has_reply_around(named.text)):
+    is_document = texts.is_document(named.text)
+    if named.text and not is_document and texts.is_from_reply(named.text):
         return named.value
     if named.rank == _THREAD_RANK and named.text and written.rank == SAYS_NOTHING:
         is_kept = written.text.strip() in texts.early or written.text.strip() in named.text
         return named.value if is_kept else None
-    is_document = len(named.text) >= QUOTABLE and any(named.text in p for p in texts.prompts)
     if written.rank == SAYS_NOTHING and len(written.text) < QUOTABLE and named.rank < NAMES_TEXT:
         return written.value if is_document else named.value  # The reply is a route or a verdict.
     is_sentence = " " in named.text.strip() or not named.text.isascii()

@@ -134,6 +134,20 @@ def test_the_models_reply_settles_which_part_is_the_answer(read, shape):
     assert read(lambda question: SHAPES[shape](model(NOTE))) == REPLY
 
 
+@pytest.mark.parametrize("key", ["notes", "content", "output"])
+def test_a_document_that_the_reply_was_copied_from_is_not_the_answer(read, key):
+    note = f"{NOTE} {REPLY}"
+    assert read(lambda question: {"said": model(note), key: note}) == REPLY
+    assert read(lambda question: (model(note), note)) == REPLY
+
+
+def test_the_reply_settles_the_answer_of_a_trace_too(og):
+    with og.activate():
+        opengrade.trace(lambda question: {"notes": NOTE, "said": model(NOTE)})("Where?")
+    og.flush()
+    assert [trace.answer for trace in og.traces()] == [REPLY]
+
+
 @pytest.mark.parametrize("key", ["answer", "response"])
 def test_a_refusal_under_an_answers_name_stands_beside_a_draft_or_a_route(read, key):
     assert read(lambda question: {key: "I can't say.", "draft": model(NOTE)}) == "I can't say."
