@@ -12,6 +12,7 @@ from opengrade.models.attributes import DATASET_ITEM_ID, EXPERIMENT_ID
 from opengrade.models.base import new_id, now
 from opengrade.models.plain import digest
 from opengrade.models.runs import Run
+from opengrade.models.traces import TraceFilter
 from opengrade.store import open_store
 
 BATCH = 512
@@ -73,7 +74,7 @@ def read_milliseconds() -> dict[str, float]:
     ids = [item.id for item in random.sample(filled.items, 100)]
     reads: dict[str, Callable[[], object]] = {
         "a page of traces": lambda: store.list_traces(project, offset=50_000),
-        "a search of all traces": lambda: store.list_traces(project, "in no trace"),
+        "a search of all traces": lambda: store.list_traces(project, TraceFilter(search="none")),
         "100 traces": lambda: store.get_traces(random.sample(filled.traces, 100)),
         "a run's traces": lambda: store.bound_traces(filled.experiment, ids[0]),
         "1,000 experiments": lambda: store.list_experiments(project),

@@ -19,7 +19,10 @@ from opengrade.models.traces import Span
 BLOCK_BYTES = 4 * 2**20
 """Part of the stored format."""
 _WORTH_COMPRESSING = 1024
-_PARAMETERS = zstandard.ZstdCompressionParameters.from_level(3, window_log=23, hash_log=20)
+_LONG = 128 * 2**10
+_QUICK = zstandard.ZstdCompressionParameters.from_level(1)
+_FAR_SIGHTED = zstandard.ZstdCompressionParameters.from_level(3, window_log=23, hash_log=20)
+"""Finds a text again megabytes later, which a long stream needs."""
 
 
 def to_stream(spans: Sequence[Span]) -> bytes:
@@ -39,7 +42,7 @@ def seal(stream: bytes) -> tuple[list[bytes], bytes]:
     while len(stream) - start > 2 * BLOCK_BYTES:
         end = start + BLOCK_BYTES
         following = _dictionary(stream[end : end + BLOCK_BYTES])
-        compressor = zstandard.ZstdCompressor(dict_data=following, compression_params=_PARAMETERS)
+        compressor = zstandard.ZstdCompressor(dict_data=following, compression_params=_FAR_SIGHTED)
         sealed.append(compressor.compress(stream[start:end]))
         start = end
     return sealed, stream[start:]
@@ -59,13 +62,14 @@ def compress_each(texts: list[bytes]) -> list[bytes]:
 
     One call does all, since each call gives up the GIL and then waits out any busy thread.
     """
-    long = [at for at, text in enumerate(texts) if len(text) >= _WORTH_COMPRESSING]
     blocks = texts.copy()
-    if long:
-        compressor = zstandard.ZstdCompressor(compression_params=_PARAMETERS)
-        frames = compressor.multi_compress_to_buffer([texts[at] for at in long])
-        for number, at in enumerate(long):
-            blocks[at] = frames[number].tobytes()
+    worthwhile = [at for at, text in enumerate(texts) if len(text) >= _WORTH_COMPRESSING]
+    for parameters, is_long in ((_QUICK, False), (_FAR_SIGHTED, True)):
+        if some := [at for at in worthwhile if (len(texts[at]) > _LONG) == is_long]:
+            compressor = zstandard.ZstdCompressor(compression_params=parameters)
+            frames = compressor.multi_compress_to_buffer([texts[at] for at in some])
+            for number, at in enumerate(some):
+                blocks[at] = frames[number].tobytes()
     return blocks
 
 

@@ -41,6 +41,8 @@ def insert_rows(
     on_conflict: OnConflict | None = None,
 ) -> None:
     """Insert rows that hold a value for every column but `key`. Text must be `storable`."""
+    if not rows:
+        return
     done, most = 0, max_parameters(connection) // len(table.columns)
     for size in _ROWS_PER_STATEMENT[connection.dialect.name]:
         while size <= min(len(rows) - done, most):

@@ -4,14 +4,21 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, case, null, select
+from sqlalchemy import Connection, bindparam, case, null, select
 
 from opengrade.store.packing import compress_each, decompress_each, seal, unseal
 from opengrade.store.sql.inserts import REPLACE, insert_rows
-from opengrade.store.sql.queries import rows_among
+from opengrade.store.sql.queries import in_chunks, rows_among
 from opengrade.store.sql.schema import span_blocks
 
 _OPEN = 0
+# Built once, since it runs with every batch of spans.
+_TAILS = select(
+    span_blocks.c.trace_id, case((span_blocks.c.number == _OPEN, span_blocks.c.body), else_=null())
+).where(
+    span_blocks.c.project_key == bindparam("key"),
+    span_blocks.c.trace_id.in_(bindparam("ids", expanding=True)),
+)
 
 
 @dataclass(slots=True)
@@ -24,11 +31,9 @@ class Tail:
 
 def read_tails(connection: Connection, project_key: int, ids: Iterable[str]) -> dict[str, Tail]:
     """The tails of those of the traces that are stored."""
-    column = span_blocks.c
-    query = select(column.trace_id, case((column.number == _OPEN, column.body), else_=null()))
-    query = query.where(column.project_key == project_key)
     tails: defaultdict[str, Tail] = defaultdict(Tail)
-    for id_, body in rows_among(connection, query, column.trace_id, ids):
+    wanted = ({"key": project_key, "ids": chunk} for chunk in in_chunks(connection, ids))
+    for id_, body in (row for values in wanted for row in connection.execute(_TAILS, values)):
         if body is None:
             tails[id_].n_sealed += 1
         else:

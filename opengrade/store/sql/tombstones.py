@@ -7,7 +7,7 @@ mark and the time: their traces that began before it are refused, and their late
 import time
 from collections.abc import Iterable, Mapping
 
-from sqlalchemy import Connection, exists, select
+from sqlalchemy import Connection, bindparam, exists, select
 
 from opengrade.models.attributes import EXPERIMENT_ID
 from opengrade.models.traces import Span
@@ -17,6 +17,7 @@ from opengrade.store.sql.inserts import REPLACE, insert_rows
 from opengrade.store.sql.queries import delete_among, rows_among
 from opengrade.store.sql.schema import deletions, storable
 
+_ANY_DELETED = select(exists().where(deletions.c.project_key == bindparam("key")))
 PRUNED = "pruned"
 """The cause of the deletion of a trace that was too old."""
 _PRUNES_ARE_KEPT_NS = 7 * 86_400 * 10**9
@@ -47,7 +48,7 @@ def erase_traces(connection: Connection, project_key: int, causes: Mapping[str, 
 
 def deleted_among(connection: Connection, project_key: int, marks: Iterable[str]) -> dict[str, int]:
     """When each of these marks or trace ids was deleted. `marks` is read only if any ever was."""
-    if not connection.scalar(select(exists().where(deletions.c.project_key == project_key))):
+    if not connection.scalar(_ANY_DELETED, {"key": project_key}):
         return {}
     query = select(deletions.c.mark, deletions.c.deleted_ns).filter_by(project_key=project_key)
     rows = rows_among(connection, query, deletions.c.mark, marks)

@@ -86,8 +86,9 @@ def add_scores(connection: Connection, project_key: int, scores: Sequence[TraceS
 def _list(
     connection: Connection, project_key: int, whole: ByTrace, replacing: Collection[str]
 ) -> None:
-    old_rows = trace_list.delete().filter_by(project_key=project_key)
-    delete_among(connection, old_rows, trace_list.c.id, replacing)
+    if replacing:
+        old_rows = trace_list.delete().filter_by(project_key=project_key)
+        delete_among(connection, old_rows, trace_list.c.id, replacing)
     now = time.time_ns()
     rows = [_row(project_key, id_, summarize(spans), now) for id_, spans in whole.items()]
     insert_rows(connection, trace_list, rows)

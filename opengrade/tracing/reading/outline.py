@@ -10,11 +10,12 @@ from opengrade.models.attributes import (
     MESSAGE_ROLE,
     OUTPUT_MESSAGES,
 )
+from opengrade.models import attributes as names
 from opengrade.models.traces import Span
 from opengrade.tracing.reading.calls import count_calls_once, read_usage
 from opengrade.tracing.reading.fields import Fields
 from opengrade.tracing.reading.steps import read_input, read_kind, read_output, step_of
-from opengrade.tracing.record import Message, RunRecord, Step, discard
+from opengrade.tracing.record import UNSET, Message, RunRecord, Step, discard
 
 USER_ROLES = ("user", "human")
 _REPLY = f"{OUTPUT_MESSAGES}.0.{MESSAGE_CONTENT}"
@@ -23,16 +24,22 @@ _SOME_REPLY = Message("assistant", "")
 
 def kind_of(span: Span) -> str:
     """The span's OpenInference kind. A span of no known convention has none."""
+    if type(kind := span.attributes.get(names.KIND)) is str and kind:
+        return kind.upper()
     return read_kind(Fields(span.attributes))
 
 
 def input_of(span: Span) -> Any:
     """What the span's step was given, or `UNSET`."""
+    if span.attributes.get(names.INPUT_TYPE) == names.TEXT:
+        return span.attributes.get(names.INPUT, UNSET)
     return read_input(Fields(span.attributes))
 
 
 def output_of(span: Span) -> Any:
     """What the span's step gave, or `UNSET`."""
+    if span.attributes.get(names.OUTPUT_TYPE) == names.TEXT:
+        return span.attributes.get(names.OUTPUT, UNSET)
     return read_output(Fields(span.attributes))
 
 

@@ -26,7 +26,7 @@ from sqlalchemy import (
 
 from opengrade.models.traces import TraceScore
 from opengrade.store.packing import to_spans
-from opengrade.store.sql.queries import rows_among
+from opengrade.store.sql.queries import folded, rows_among
 from opengrade.store.sql.schema import storable
 from opengrade.store.sql.trace_writes import add_scores, add_spans
 from opengrade.store.sql.upgrade_safety import progress
@@ -49,6 +49,7 @@ def upgrade() -> None:
     _move_traces(connection)
     _move_early_scores(connection)
     _note_sources(connection)
+    _fold_words(connection)
     for name in ("traces", "spans", "trace_scores"):
         op.drop_table(name)
 
@@ -136,3 +137,11 @@ def _note_sources(connection: Connection) -> None:
     for key, position, source in sources:
         change = _items.update().filter_by(dataset_key=key, position=position)
         connection.execute(change.values(source_trace_id=storable(source)))
+
+
+def _fold_words(connection: Connection) -> None:
+    """Searches now ignore Unicode forms, so the words that they read must too."""
+    experiments = table("experiments", column("key"), column("words"))
+    for key, words in connection.execute(select(experiments)).all():
+        if folded(words) != words:
+            connection.execute(experiments.update().filter_by(key=key).values(words=folded(words)))
