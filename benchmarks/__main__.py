@@ -19,6 +19,7 @@ SPEED = (
     "generating",
     "rescoring",
     "storage",
+    "traces",
     "pages",
     "command_line",
 )

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
+from opengrade.cli.exits import NOT_ALL_DELETED
 from opengrade.cli.options import AsJson, Project, ProjectId, StoreUri, open_runtime
 from opengrade.cli.output import Output, say
 
 if TYPE_CHECKING:
     from opengrade.models.deletion import Deletion
 
-_NOT_ALL_DELETED = 1
 DryRun = Annotated[bool, Option("--dry-run", help="Only show what would go.")]
 Yes = Annotated[bool, Option("--yes", "-y", help="Don't ask first.")]
 
@@ -42,7 +42,7 @@ def delete(
 ) -> None:
     """Delete a user's data, a session, a trace, an experiment or a dataset.
 
-    Exits with 1 if something remains, which it lists.
+    Exits with 4 if something remains, which it lists.
 
     \b
     Example:
@@ -68,7 +68,7 @@ def prune(
 ) -> None:
     """Delete the traces that are older than an age.
 
-    Exits with 1 if something remains, which it lists.
+    Exits with 4 if something remains, which it lists.
 
     \b
     Example:
@@ -94,7 +94,7 @@ def _run(action: "Callable[..., Deletion]", dry_run: bool, yes: bool, as_json: b
     else:
         Output().line(clean_block(str(result)))
     if result.remaining:
-        raise Exit(_NOT_ALL_DELETED)
+        raise Exit(NOT_ALL_DELETED)
 
 
 def _ask(plan: "Deletion") -> None:
@@ -102,4 +102,4 @@ def _ask(plan: "Deletion") -> None:
     answer = sys.stdin.readline()
     if answer.strip().lower() not in ("y", "yes"):
         say("Nothing was deleted." + ("" if answer else " To delete without asking, pass --yes."))
-        raise Exit(_NOT_ALL_DELETED)
+        raise Exit(NOT_ALL_DELETED)

@@ -9,7 +9,7 @@ import typer
 
 from opengrade.cli.output import say
 
-PASSED, GATE_FAILED, MISCONFIGURED, CRASHED = range(4)
+PASSED, GATE_FAILED, MISCONFIGURED, CRASHED, NOT_ALL_DELETED = range(5)
 _INTERRUPTED = 130
 _RETRY_LATER = (408, 429)
 P = ParamSpec("P")

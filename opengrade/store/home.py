@@ -8,7 +8,7 @@ from opengrade.models.errors import OpengradeConnectionError
 DATABASE = "opengrade.db"
 OUTBOX = "outbox"
 CALL_CACHE = "call-cache"
-CACHES = ("judge-cache",)
+CACHES = (CALL_CACHE, "judge-cache")
 """The folders whose files are each one entry of a cache."""
 _OURS = (f"{DATABASE}*", OUTBOX, CALL_CACHE, "judge-cache*")
 

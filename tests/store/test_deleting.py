@@ -209,14 +209,14 @@ def test_the_command_shows_what_would_go_asks_and_fails_if_something_remains(og,
     command = ["delete", "--user-id", "ann"]
     for answer in ("", "n\n"):
         refused = CliRunner().invoke(app, command, input=answer)
-        assert (refused.exit_code, len(og.traces())) == (1, 1)
+        assert (refused.exit_code, len(og.traces())) == (4, 1)
         assert "Would delete 1 trace, 1 score." in refused.stderr
     agreed = CliRunner().invoke(app, command, input="y\n")
     assert (agreed.exit_code, agreed.stdout, og.traces()) == (0, "Deleted 1 trace, 1 score.\n", [])
     chat(og, "bob", "bob-said")
     (home / "opengrade.db.backup-0001").touch()
     pruned = CliRunner().invoke(app, ["prune", "0s", "--yes", "--json"])
-    assert (pruned.exit_code, len(json.loads(pruned.stdout)["remaining"])) == (1, 1)
+    assert (pruned.exit_code, len(json.loads(pruned.stdout)["remaining"])) == (4, 1)
     assert CliRunner().invoke(app, ["prune", "30"]).exit_code == 2
 
 

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -9,12 +10,13 @@ import sys
 import threading
 import traceback
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from alembic.script import ScriptDirectory
-from sqlalchemy import event, inspect
+from sqlalchemy import Engine, event, inspect
 
-from opengrade import OpengradeAPIError, OpengradeConnectionError
+from opengrade import Opengrade, OpengradeAPIError, OpengradeConnectionError
 from opengrade.models.runs import Run
 from opengrade.store import open_store
 from opengrade.store.sql import schema, upgrade
@@ -267,3 +269,54 @@ def test_a_name_too_long_for_postgresql_is_a_refusal_and_not_an_outage(new_postg
 def test_a_new_store_waits_for_the_disk_like_any_other(home):
     with open_store(None, home=home).database.read() as connection:
         assert connection.exec_driver_sql("PRAGMA synchronous").scalar() == 1
+
+
+def test_a_sqlite_that_takes_999_variables_stores_600_items(request):
+    """That is the limit before SQLite 3.32: https://sqlite.org/limits.html"""
+
+    def limit(connection, _):
+        connection.setlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER, 999)
+
+    event.listen(Engine, "connect", limit)
+    request.addfinalizer(lambda: event.remove(Engine, "connect", limit))
+    og = Opengrade(quiet=True)
+    rows = [{"input": f"Question {n}?", "expected_output": "Yes"} for n in range(1200)]
+    result = og.evaluate(dataset=rows[:600], task=lambda item: "Yes", metrics=["exact_match"])
+    assert len(og.get_experiment(result.id).items) == 600
+    result = og.evaluate(dataset=rows, task=lambda item: "Yes", metrics=["exact_match"])
+    assert len(og.traces(live=False)) == 1800
+    assert og.delete(experiment=result).deleted["traces"] == 1200
+
+
+@pytest.fixture
+def pgbouncer(new_postgres):
+    """The URL of a pooler in transaction mode that knows nothing of prepared statements."""
+    if not shutil.which("pgbouncer"):
+        pytest.skip("PgBouncer is not installed")
+    url = read_url(new_postgres())
+    folder = Path(url.query["host"])
+    version = re.search(rb"(\d+)\.(\d+)", subprocess.check_output(["pgbouncer", "--version"]))
+    settings = [
+        f"[databases]\npooled = host={folder} dbname={url.database} user=postgres",
+        f"[pgbouncer]\nlisten_port = 6432\nunix_socket_dir = {folder}",
+        "auth_type = any\npool_mode = transaction",
+        "max_prepared_statements = 0" if tuple(map(int, version.groups())) >= (1, 21) else "",
+    ]
+    (path := folder / "pgbouncer.ini").write_text("\n".join(settings))
+    user = "nobody" if os.geteuid() == 0 else None
+    with subprocess.Popen(["pgbouncer", path], user=user, stderr=subprocess.PIPE) as pooler:
+        assert any(b"process up" in line for line in pooler.stderr)
+        yield f"postgresql://postgres@/pooled?host={folder}&port=6432"
+        pooler.kill()
+
+
+def test_no_trace_is_lost_behind_pgbouncer(pgbouncer):
+    """https://psycopg.org/psycopg3/docs/advanced/prepare.html"""
+    workers = [Opengrade(tracking_uri=pgbouncer) for _ in range(2)]
+    for n in range(20):
+        for worker in workers:
+            with worker.span("answer", input=f"Question {n}?"):
+                pass
+            worker.flush(20_000)
+    assert len(Opengrade(tracking_uri=pgbouncer).traces(limit=100)) == 40
+    assert workers[0].prune("0s").remaining == []

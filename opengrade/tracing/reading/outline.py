@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from itertools import count
 from typing import Any
 
+from opengrade.models import attributes as names
 from opengrade.models.attributes import (
     INPUT_MESSAGES,
     MESSAGE_CONTENT,
     MESSAGE_ROLE,
     OUTPUT_MESSAGES,
 )
-from opengrade.models import attributes as names
 from opengrade.models.traces import Span
 from opengrade.tracing.reading.calls import count_calls_once, read_usage
 from opengrade.tracing.reading.fields import Fields
