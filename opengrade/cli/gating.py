@@ -21,6 +21,16 @@ from opengrade.cli.options import (
 Baseline = Annotated[
     str | None, Option("--baseline", "--baseline-experiment-id", metavar="REF", help=REF_HELP)
 ]
+Name = Annotated[str | None, Option(metavar="TEXT", help="The experiment's name.")]
+Params = Annotated[
+    list[str] | None,
+    Option("--param", metavar="KEY=VALUE", help="A setting to store with it. Repeatable."),
+]
+Version = Annotated[str | None, Option(metavar="TEXT", help="By default, the commit.")]
+GroupBy = Annotated[str | None, Option(metavar="FIELD", help="Report means by this.")]
+Promote = Annotated[
+    str | None, Option(metavar="ALIAS", help="On a pass, point this alias at the experiment.")
+]
 _CODE = "MODULE:ATTR"
 
 
@@ -64,14 +74,11 @@ def evaluate(
         str | None,
         Option(metavar="KEY", help="The metadata key, or module:function, for a document's id."),
     ] = None,
-    name: Annotated[str | None, Option(metavar="TEXT", help="The experiment's name.")] = None,
-    params: Annotated[
-        list[str] | None,
-        Option("--param", metavar="KEY=VALUE", help="A setting to store with it. Repeatable."),
-    ] = None,
-    version: Annotated[str | None, Option(metavar="TEXT", help="By default, the commit.")] = None,
+    name: Name = None,
+    params: Params = None,
+    version: Version = None,
     repeats: Annotated[int | None, Option(metavar="N", help="Runs for each item.")] = None,
-    group_by: Annotated[str | None, Option(metavar="FIELD", help="Report means by this.")] = None,
+    group_by: GroupBy = None,
     concurrency: Annotated[
         int | None,
         Option("--concurrency", "--max-concurrency", metavar="N", help="Items to run at once."),
@@ -91,9 +98,7 @@ def evaluate(
     baseline: Baseline = None,
     require_baseline: RequireBaseline = False,
     allow_missing_baseline: AllowMissingBaseline = False,
-    promote: Annotated[
-        str | None, Option(metavar="ALIAS", help="On a pass, point this alias at the experiment.")
-    ] = None,
+    promote: Promote = None,
     as_json: AsJson = False,
     report_md: ReportMd = None,
     junit: Junit = None,

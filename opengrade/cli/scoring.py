@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from opengrade.cli.gating import Baseline
+from opengrade.cli.gating import Baseline, GroupBy, Name, Params, Promote, Version
 from opengrade.cli.options import (
     AllowMissingBaseline,
     AsJson,
@@ -46,19 +46,14 @@ def score(
     doc_id: Annotated[
         str | None, Option(metavar="KEY", help="The metadata key for a document's id.")
     ] = None,
-    name: Annotated[str | None, Option(metavar="TEXT", help="The experiment's name.")] = None,
-    params: Annotated[
-        list[str] | None,
-        Option("--param", metavar="KEY=VALUE", help="A setting to store with it. Repeatable."),
-    ] = None,
-    version: Annotated[str | None, Option(metavar="TEXT", help="By default, the commit.")] = None,
-    group_by: Annotated[str | None, Option(metavar="FIELD", help="Report means by this.")] = None,
+    name: Name = None,
+    params: Params = None,
+    version: Version = None,
+    group_by: GroupBy = None,
     baseline: Baseline = None,
     require_baseline: RequireBaseline = False,
     allow_missing_baseline: AllowMissingBaseline = False,
-    promote: Annotated[
-        str | None, Option(metavar="ALIAS", help="On a pass, point this alias at the experiment.")
-    ] = None,
+    promote: Promote = None,
     as_json: AsJson = False,
     report_md: ReportMd = None,
     junit: Junit = None,

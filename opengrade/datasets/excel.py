@@ -26,7 +26,7 @@ Sheets = dict[str, Callable[[], Iterable[list[str]]]]
 
 _KEPT_FORMAT = re.compile(r"(0+)(?:\.(0+))?(%?)")
 _KEPT_STYLE = re.compile(rb"""numFmtId=["'](?:1|2|9|10)["']|formatCode=["']0[0.]*%?["']""")
-_FILLED_CELL = re.compile(rb"""r=["']([A-Z]{1,3})(\d{1,9})["'][^<>]*+(?<!/)>(?!</)""")
+_FILLED_CELL = re.compile(rb"""r=["']([A-Z]{1,3})(\d{1,9})["'][^<>]{0,500}+(?<!/)>(?!</)""")
 _UNPLACED_CELL = re.compile(rb"<(?:\w++:)?c(?![^<>]*?\sr=)[\s>]")
 
 
