@@ -8,8 +8,8 @@ from opengrade.models.errors import OpengradeConnectionError
 DATABASE = "opengrade.db"
 OUTBOX = "outbox"
 CALL_CACHE = "call-cache"
-CACHES = (CALL_CACHE, "judge-cache")
-"""The folders whose files are each one entry of a cache."""
+CACHES = ("judge-cache", CALL_CACHE)
+"""The folders whose files may hold users' text, and cost only calls if they are deleted."""
 _OURS = (f"{DATABASE}*", OUTBOX, CALL_CACHE, "judge-cache*")
 
 

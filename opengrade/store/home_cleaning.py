@@ -11,7 +11,7 @@ from opengrade.models.base import new_id
 from opengrade.models.deletion import Deletion, Selection
 from opengrade.models.plain import dumps
 from opengrade.models.traces import Span
-from opengrade.store.home import CACHES, OUTBOX
+from opengrade.store.home import CACHES, CALL_CACHE, OUTBOX
 from opengrade.store.marks import mark_of, marks_in
 
 _CLOCK_SLACK_NS = 2 * 10**9
@@ -43,7 +43,10 @@ def _clean_caches(home: Path, result: Deletion) -> None:
         with suppress(FileNotFoundError):
             written = entry.stat().st_mtime_ns
             slack = _CLOCK_SLACK_NS
-            if any(start - slack <= written <= end + slack for start, end in result.cache_periods):
+            # The cache of calls is one file, which may have been written at any time until then.
+            first = 0 if entry.parent.name == CALL_CACHE else written
+            periods = result.cache_periods
+            if any(start - slack <= written and first <= end + slack for start, end in periods):
                 if not result.dry_run:
                     entry.unlink()
                 result.count("cache files", 1)

@@ -1,5 +1,6 @@
 """`cache=True` answers the app's calls from disk, and changes no score, latency or cost."""
 
+import os
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing import get_context
@@ -211,6 +212,19 @@ def test_it_is_refused_where_no_text_may_be_kept():
             og.evaluate(dataset=ROWS, task=str, cache=True)
         with pytest.raises(ValueError, match="capture_content=False"):
             og.sweep(dataset=ROWS, task=lambda item, params: "", grid={"a": [1]}, cache=True)
+
+
+def test_deleting_an_experiment_leaves_none_of_its_replies(og, endpoint, home):
+    numbered(endpoint)
+    task = lambda item: ask(endpoint, item.input)  # noqa: E731
+    result = og.evaluate(dataset=ROWS[:1], task=task, metrics=[], cache=True)
+    (file,) = (home / "call-cache").glob("*.db")
+    os.utime(file, (time.time() + 3600,) * 2)  # As if a later run had added to it.
+
+    og.delete(experiment=result.id)
+
+    assert b"Reply 1" not in stored_bytes(home / "call-cache")
+    assert run_one(og, lambda q: ask(endpoint, q), ROWS[0]["input"], cache=True).output == "Reply 2"
 
 
 def test_a_damaged_cache_only_costs_calls(og, endpoint, home, caplog):
