@@ -1,6 +1,7 @@
 """Search results as vector stores and search engines return them, taken apart into plain rows."""
 
 from collections.abc import Mapping
+from itertools import chain
 from typing import Any
 
 Row = dict[str, Any]
@@ -21,13 +22,10 @@ _MOST_DEPTH = 4
 
 
 def hits_in(found: Any, depth: int = _MOST_DEPTH) -> list[Any] | None:
-    """The hits of a list, or of a store's whole reply. None if it is neither.
-
-    A reply to several queries gives their hits one query after another.
-    """
+    """The hits of a list, or of a store's whole reply. None if it is neither."""
     if isinstance(found, list | tuple):
-        is_nested = bool(found) and all(isinstance(member, list) for member in found)
-        return [hit for hits in found for hit in hits] if is_nested else list(found)
+        is_one_query = len(found) == 1 and isinstance(found[0], list)  # as Chroma and Milvus give
+        return list(found[0] if is_one_query else found)
     if not depth or found is None or isinstance(found, str | bytes):
         return None
     if isinstance(body := _field(found, "body"), Mapping):  # Elasticsearch's client wraps it.
@@ -50,9 +48,12 @@ def stored_row(hit: Any) -> Row | None:
 
 
 def _chroma_rows(reply: Mapping[str, Any]) -> list[Row]:
-    """Chroma gives a list for each field, and None for one that was not asked for."""
-    columns = {name: hits_in(reply.get(key)) for key, name in _CHROMA_COLUMNS.items()}
-    given = {name: values for name, values in columns.items() if values is not None}
+    """Chroma gives a list for each field that was asked for, and in it one for each query."""
+    given = {
+        name: reply[key] for key, name in _CHROMA_COLUMNS.items() if reply.get(key) is not None
+    }
+    if any(isinstance(ids, list) for ids in given["id"]):
+        given = {name: list(chain.from_iterable(lists)) for name, lists in given.items()}
     return [dict(zip(given, values, strict=True)) for values in zip(*given.values(), strict=True)]
 
 

@@ -1,16 +1,17 @@
 """The default metrics that depend on the dataset, the baseline or the runs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 
 from opengrade.metrics.kinds import KINDS
 from opengrade.metrics.plan import MetricPlan, plan_metrics
-from opengrade.metrics.retrieval import lacks_gold
+from opengrade.metrics.retrieval import has_quotes, lacks_gold
 from opengrade.metrics.scorer import Scorer
 from opengrade.metrics.texts import lacks_reference
 from opengrade.models.catalog import MetricsSetEntry
 from opengrade.models.items import DatasetItemResponse
 from opengrade.models.scores import MetricSpec
 from opengrade.scoring.cases import RunToScore
+from opengrade.scoring.settling import saw_retrieval
 
 RECALL_AT_ALL = "recall@all"
 _SOMETIMES_DEFAULT = ("token_recall", RECALL_AT_ALL, "evidence_share")
@@ -37,15 +38,25 @@ def add_defaults_of(baseline: Sequence[MetricSpec], plan: MetricPlan, *, answers
     _extend(plan, entries)
 
 
-def uncut_recall(plan: MetricPlan, runs: Iterable[RunToScore], *, always: bool) -> Scorer | None:
-    """The scorer of `recall@all`, if a default plan lacks it and its cutoff may hide gold."""
+def uncut_recall(plan: MetricPlan, runs: Collection[RunToScore], *, always: bool) -> Scorer | None:
+    """The scorer of `recall@all`, if a default plan lacks it and may miss gold without it."""
     specs = [scorer.spec for scorer in plan.scorers]
     cutoffs = [s.config["k"] for s in specs if s.kind in KINDS and "k" in s.config]
     if not plan.is_default or not cutoffs or any(s.name == RECALL_AT_ALL for s in specs):
         return None
     k = min(cutoffs)
     is_cut = any(len(one.run.documents or ()) > k and not lacks_gold(one.item) for one in runs)
-    return uncut_plan().scorers[0] if is_cut or always else None
+    is_wanted = is_cut or always or _only_prompts_show_gold(runs)
+    return uncut_plan().scorers[0] if is_wanted else None
+
+
+def _only_prompts_show_gold(runs: Collection[RunToScore]) -> bool:
+    """Whether no search was seen, but quotes can be looked for in the answer prompts."""
+    if any(saw_retrieval(one.run) for one in runs):
+        return False
+    return any(
+        one.run.evidence and one.run.evidence.prompts and has_quotes(one.item) for one in runs
+    )
 
 
 def uncut_plan() -> MetricPlan:

@@ -185,6 +185,10 @@ def test_quotes_are_scored_from_the_prompts_with_no_corpus(og, second):
     assert og.get_experiment("a").metrics["recall@all"] == 0.25
 
 
+def test_quotes_get_recall_at_all_by_default_where_no_search_is_seen(og):
+    assert scores(og.evaluate(dataset=QUOTES, task=APP), "recall@all") == [0.5, 0]
+
+
 def test_a_quote_that_was_cut_from_the_prompt_did_not_reach_the_answer(og):
     search = RunnableLambda(lambda question: [Document(PAGES["returns.md"])])
     chain = search | (lambda found: found[0].page_content[: len(REFUND)]) | MODEL

@@ -58,6 +58,8 @@ def test_a_store_s_reply_gives_ids_and_texts(og, name):
     run = declaring(og, found)
     assert [(one["id"], one["text"]) for one in run.documents] == [("refunds", REFUNDS)]
     assert run.scores == {"hit@1": 1, "context_overlap": 1}
+    searched = og.evaluate_retrieval(dataset=ROWS, retriever=lambda query: found)
+    assert searched.items[0].documents == run.documents
 
 
 @pytest.mark.parametrize(
