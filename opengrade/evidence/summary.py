@@ -1,5 +1,6 @@
 """A trace's line in the list. It is read for every trace that is stored, so it must be cheap."""
 
+import math
 from collections.abc import Sequence
 
 from opengrade.evidence.exchange import answer_in_spans, outermost_first, question_in_spans
@@ -29,7 +30,8 @@ def summarize(spans: Sequence[Span]) -> TraceSummary:
             line.session_id = line.session_id or _text(span, SESSION_IDS)
     if has_usage:
         usage = usage_of(usage_outline([span for span, _ in parents_first(spans)]))
-        line.tokens = int(usage["total_tokens"]) if "total_tokens" in usage else None
+        tokens = usage.get("total_tokens", math.inf)
+        line.tokens = int(tokens) if tokens < math.inf else None
         line.cost_usd = usage.get("cost_usd")
     return line
 

@@ -8,8 +8,8 @@ from opengrade.models.errors import OpengradeConnectionError
 DATABASE = "opengrade.db"
 OUTBOX = "outbox"
 CALL_CACHE = "call-cache"
-CACHES = ("judge-cache", CALL_CACHE)
-"""The folders whose files may hold users' text, and cost only calls if they are deleted."""
+CACHES = ("judge-cache",)
+"""The folders whose files are each one entry of a cache."""
 _OURS = (f"{DATABASE}*", OUTBOX, CALL_CACHE, "judge-cache*")
 
 

@@ -1,7 +1,8 @@
 """Taking deleted text out of the home folder's caches and outbox."""
 
+import sqlite3
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -25,10 +26,12 @@ def clean_home(
     """Clean the folder, and add to `result`. Other machines use a store that `is_shared`."""
     try:
         _clean_caches(home, result)
+        if selection.experiment_id is not None or selection.experiments:
+            _clean_call_cache(home, result)
         for path in sorted((home / OUTBOX).glob("*/*")):
             with suppress(FileNotFoundError):  # another process delivered it
-                _clean_call(path, project_id, selection, result)
-    except OSError as error:
+                _clean_unsent(path, project_id, selection, result)
+    except (OSError, sqlite3.Error) as error:
         result.keep(f"caches or unsent data in {home}", f"{error}. Delete them by hand.")
     if is_shared and result.was_judged:
         result.keep(
@@ -43,13 +46,23 @@ def _clean_caches(home: Path, result: Deletion) -> None:
         with suppress(FileNotFoundError):
             written = entry.stat().st_mtime_ns
             slack = _CLOCK_SLACK_NS
-            # The cache of calls is one file, which may have been written at any time until then.
-            first = 0 if entry.parent.name == CALL_CACHE else written
-            periods = result.cache_periods
-            if any(start - slack <= written and first <= end + slack for start, end in periods):
+            if any(start - slack <= written <= end + slack for start, end in result.cache_periods):
                 if not result.dry_run:
                     entry.unlink()
                 result.count("cache files", 1)
+
+
+def _clean_call_cache(home: Path, result: Deletion) -> None:
+    """Delete the replies that `cache=True` kept while the deleted experiments ran."""
+    periods = result.cache_periods
+    for file in (home / CALL_CACHE).glob("*.db") if periods else ():
+        with closing(sqlite3.connect(file)) as cache:
+            delete = "DELETE FROM entries WHERE saved_ns BETWEEN ? AND ?"
+            n_gone = cache.executemany(delete, periods).rowcount
+            result.count("cached calls", n_gone)
+            if n_gone and not result.dry_run:
+                cache.commit()
+                cache.execute("VACUUM")
 
 
 def _cache_entries(home: Path) -> Iterator[Path]:
@@ -57,7 +70,7 @@ def _cache_entries(home: Path) -> Iterator[Path]:
     return (path for path in paths if path.is_file() and path.name != ".gitignore")
 
 
-def _clean_call(path: Path, project_id: str, selection: Selection, result: Deletion) -> None:
+def _clean_unsent(path: Path, project_id: str, selection: Selection, result: Deletion) -> None:
     """Rewrite one call that waits in the outbox, or was refused, without the deleted records."""
     try:
         call = orjson.loads(path.read_bytes())

@@ -1,5 +1,7 @@
 """The list of traces, its filters, charts and what a monitor keeps, on every kind of store."""
 
+import json
+import random
 import time
 from datetime import UTC, datetime, timedelta
 from itertools import permutations
@@ -133,3 +135,22 @@ def test_traces_gives_a_hundred_without_a_filter_and_all_with_one(og):
     assert (trace.question, trace.answer, trace.documents) == ("Why?", "Because.", None)
     with pytest.raises(ValueError, match="such as '30d'"):
         og.traces(since="yesterday")
+
+
+def test_spans_with_any_values_in_any_attributes_are_stored_and_listed(store, project):
+    rng = random.Random(0)
+    keys = [names.KIND, names.INPUT, names.OUTPUT, names.INPUT_TYPE, names.OUTPUT_TYPE, TOKENS]
+    keys += [names.COST, names.USER_ID, names.EXPERIMENT_ID, "gen_ai.input.messages"]
+    shapes = [[{"role": ["user"]}], [[{}, 1]], {"messages": [{"type": "human", "data": {}}]}]
+    shapes += [[{"role": "user", "content": [{"type": "text", "text": 1}]}], {"answer": [None]}]
+    values = ["LLM", names.JSON, names.TEXT, "", "{", None, True, -1, 1e308, 2**62, *shapes]
+    values += map(json.dumps, shapes)
+    ids = [new_id() for _ in range(1000)]
+    spans = [
+        span(id_, own, rng.choice([None, *"abc"]), attributes={k: rng.choice(values) for k in keys})
+        for id_ in ids
+        for own in "abc"
+    ]
+    store.write_spans(project.id, spans)
+    assert len(store.list_traces(project.id, limit=None)) == len(ids)
+    assert [bucket.count for bucket in store.trace_buckets(project.id, 100)] == [len(ids)]

@@ -248,3 +248,24 @@ def test_a_server_prunes_only_with_a_retention(home, retention, kept):
         for wrong in ("0d", "2026-01-01", "30"):
             with pytest.raises(ValueError, match="retention"):
                 create_app(store, retention=wrong)
+
+
+def test_an_experiments_cached_calls_go_with_it(og, home, provider):
+    client = pytest.importorskip("openai").OpenAI()
+
+    def ask(item):
+        messages = [{"role": "user", "content": item.input}]
+        return (
+            client.chat.completions.create(model="m", messages=messages).choices[0].message.content
+        )
+
+    def run(question):
+        return og.evaluate(dataset=[{"input": question}], task=ask, metrics=[], cache=True)
+
+    first, _ = run("Refunds?"), run("Shipping?")
+    assert og.delete(experiment=first, dry_run=True).deleted["cached calls"] == 1
+    assert og.delete(experiment=first).deleted["cached calls"] == 1
+    run("Shipping?")
+    assert len(provider.log) == 2
+    run("Refunds?")
+    assert len(provider.log) == 3

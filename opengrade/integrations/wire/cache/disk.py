@@ -7,6 +7,7 @@ written only costs calls.
 import json
 import logging
 import sqlite3
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from hashlib import blake2b
@@ -16,8 +17,10 @@ from typing import Any, NamedTuple
 _log = logging.getLogger("opengrade")
 _FILE = "calls-1.db"
 _SCHEMA = """CREATE TABLE IF NOT EXISTS entries (
-    key BLOB PRIMARY KEY, content_type TEXT, body BLOB, origin TEXT, started REAL, ended REAL
+    key BLOB PRIMARY KEY, content_type TEXT, body BLOB, origin TEXT, started REAL, ended REAL,
+    saved_ns INTEGER
 )"""
+"""`store.home_cleaning` deletes an experiment's entries by `saved_ns`."""
 _LOCK_SECONDS = 10
 _warned: set[Path] = set()
 
@@ -57,10 +60,11 @@ def load(folder: Path, keys: Iterable[bytes]) -> dict[bytes, Entry]:
 
 def save(folder: Path, entries: Mapping[bytes, Entry]) -> None:
     """Keep entries. One that is there already stays, since a run has been scored on it."""
-    rows = [(key, entry.content_type, entry.body, *entry.timing) for key, entry in entries.items()]
+    now = time.time_ns()
+    rows = [(key, one.content_type, one.body, *one.timing, now) for key, one in entries.items()]
     try:
         with _database(folder) as database:
-            database.executemany("INSERT OR IGNORE INTO entries VALUES (?, ?, ?, ?, ?, ?)", rows)
+            database.executemany("INSERT OR IGNORE INTO entries VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
     except (OSError, sqlite3.Error) as error:
         _warn(folder, error)
 
