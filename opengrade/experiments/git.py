@@ -40,10 +40,7 @@ _CREDENTIALS = re.compile(r"(?<=://).*@|[?#].*|^[^/@]*:[^/@]*@")
 
 
 def read_git(git: bool | Mapping[str, Any]) -> dict[str, Any] | None:
-    """Read `commit`, `branch`, `dirty` and `remote`, as far as they are known.
-
-    A dirty checkout also gives `edits`, a hash of what is not committed.
-    """
+    """Read `commit`, `branch`, `dirty` and `remote`, as far as they are known."""
     if isinstance(git, Mapping):
         found = dict(git)
     elif not git or not (found := _from_checkout() or _from_ci()):
@@ -53,22 +50,23 @@ def read_git(git: bool | Mapping[str, Any]) -> dict[str, Any] | None:
     return storable_params(found)
 
 
+def read_edits() -> str:
+    """Hash the checkout's changes that are not committed."""
+    return digest(_git("diff-index", "--patch", "--full-index", "HEAD", "--"))
+
+
 def _from_checkout() -> dict[str, Any]:
     status = _git("status", "--porcelain=v2", "--branch", "--untracked-files=no").splitlines()
     headers = dict(line[2:].split(" ", 1) for line in status if line.startswith("# "))
     if headers.get("branch.oid", "(initial)") == "(initial)":
         return {}
     branch = headers["branch.head"]
-    found = {
+    return {
         "commit": headers["branch.oid"],
         "branch": _variable(_BRANCH_VARIABLES) if branch == "(detached)" else branch,
         "dirty": len(status) > len(headers),
         "remote": _git("config", "--get", "remote.origin.url").strip() or None,
     }
-    if found["dirty"]:
-        edits = _git("diff-index", "--patch", "--full-index", "HEAD", "--")
-        found["edits"] = digest(edits)[:12]
-    return found
 
 
 def _from_ci() -> dict[str, Any]:

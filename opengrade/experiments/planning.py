@@ -13,7 +13,7 @@ from opengrade.client import Client
 from opengrade.client.logs import storable_params
 from opengrade.client.test_sets import TestSet, store_test_set
 from opengrade.corpus import read_corpus
-from opengrade.experiments.git import read_git
+from opengrade.experiments.git import read_edits, read_git
 from opengrade.experiments.options import RunOptions
 from opengrade.metrics.plan import Metric, MetricPlan
 from opengrade.models.base import new_id, now
@@ -44,6 +44,8 @@ class ExperimentPlan:
     metrics_set_id: str | None = None
     baseline_id: str | None = None
     git: dict[str, Any] | None = None
+    edits: str | None = None
+    """A hash of what is not committed, in a dirty checkout."""
     corpus: "StretchFinder | None" = None
     is_shared: bool = False
     """True in a sweep, which closes the plan itself. Otherwise its one experiment does."""
@@ -73,6 +75,8 @@ def plan_experiment(runtime: Runtime, test_set: TestSet, options: RunOptions) ->
     plan.git = read_git(
         False if options.git is True and runtime.settings.disable_git else options.git
     )
+    if plan.git and plan.git.get("dirty"):
+        plan.edits = read_edits()
     return plan
 
 
@@ -145,7 +149,9 @@ def describe_experiment(
         retrieval_k=options.retrieval_k,
         metrics=specs,
         notes={topic: note for topic, note in notes.items() if note} | plan.metrics.notes,
-        started_with=plain({"params": params, "metrics": specs, "doc_id": options.id_field}),
+        started_with=plain(
+            {"params": params, "metrics": specs, "doc_id": options.id_field, "edits": plan.edits}
+        ),
     )
     experiment.experiment_model_config = params
     return experiment

@@ -64,10 +64,11 @@ def _is_superseded(
 def _is_same_code(earlier: ExperimentResponse, wanted: ExperimentResponse) -> bool:
     if len(earlier.commits) > 1:  # Its version and edits are those of its first commit.
         return wanted.commits[0] == earlier.commits[-1]
+    if (earlier.commits, earlier.version) != (wanted.commits, wanted.version):
+        return False
     # A sweep's script is edited to add a configuration, which leaves the others as they were.
-    keys = ("commit",) if "sweep" in wanted.experiment_model_config else ("commit", "edits")
-    old, new = earlier.git or {}, wanted.git or {}
-    return earlier.version == wanted.version and all(old.get(k) == new.get(k) for k in keys)
+    is_sweep = "sweep" in wanted.experiment_model_config
+    return is_sweep or earlier.started_with.get("edits") == wanted.started_with["edits"]
 
 
 def _difference(earlier: ExperimentResponse, wanted: ExperimentResponse) -> str | None:
