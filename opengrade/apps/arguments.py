@@ -61,8 +61,13 @@ class Arguments:
         return [name for name in required if name not in filled]
 
     def hint_for(self, error: Exception) -> str | None:
-        """What to change, if a function that got the item failed as if it wanted the question."""
-        if self.takes_question or self.first is None:
+        """What to change, if a function that got the item failed as if it wanted the question.
+
+        The reverse is told too.
+        """
+        if self.takes_question:
+            return self._hint_for_item(error)
+        if self.first is None:
             return None
         message = str(error)
         is_mistyped = isinstance(error, TypeError) and _WANTED_TEXT.search(message)
@@ -76,6 +81,12 @@ class Arguments:
             f"{self._name} was given the whole item. To get the question as text, write "
             f"`{self.first}: str` or name the parameter `question`."
         )
+
+    def _hint_for_item(self, error: Exception) -> str | None:
+        is_text = isinstance(error, AttributeError) and isinstance(error.obj, str)
+        if not is_text or getattr(error, "name", None) not in _ITEM_FIELDS:
+            return None
+        return f"{self._name} was given the question. To get the item, name the parameter `item`."
 
     def _fields_taken(self, item: DatasetItemResponse) -> dict[str, Any]:
         """The input's other fields, such as a language, that a parameter is named after."""

@@ -29,6 +29,7 @@ from opengrade.scoring.cases import RunToScore, is_retrieval_only
 from opengrade.scoring.coordinator import Coordinator
 from opengrade.scoring.defaults import RECALL_AT_ALL, uncut_recall
 from opengrade.scoring.notes import retrieval_notes
+from opengrade.scoring.served import await_service
 from opengrade.scoring.settling import Settling, saw_retrieval, were_prompts_seen
 
 NEVER_RAN = "NotRun: the experiment finished without running this item"
@@ -182,6 +183,8 @@ class Ledger:
         lacks_documents = self.experiment.retrieval_seen is False and any(
             map(gold_grades, self.items.values())
         )
+        reads_documents = any(scorer.reads_documents for scorer in self.scoring.scorers)
+        await_service(store, runs, needs_documents=reads_documents)
         if not await_bound_traces(store, id_, runs, lacks_documents=lacks_documents):
             return
         self.writer.flush()

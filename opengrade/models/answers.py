@@ -104,7 +104,8 @@ def answer_part(output: Any, texts: RunTexts = NO_TEXTS, depth: int = 0) -> Any:
         return None
     if isinstance(output, list | tuple) and not hasattr(output, "_asdict"):
         return _in_sequence(output, texts, depth + 1)
-    if role_of(output) == "assistant" and (text := message_text(output)) is not None:
+    is_message = role_of(output) == "assistant" and field_of(output, "answer") is None
+    if is_message and (text := message_text(output)) is not None:
         return without_reasoning(text)
     return _in_fields(_fields(output), texts, depth + 1)
 

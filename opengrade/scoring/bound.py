@@ -11,7 +11,7 @@ from opengrade.models.documents import Document
 from opengrade.models.evidence import AWAITS_SPANS
 from opengrade.models.runs import Run
 from opengrade.models.traces import RUN_SPAN_PREFIX, Span
-from opengrade.scoring.served import await_service, is_whole, split_traces
+from opengrade.scoring.served import is_served, is_whole, split_traces
 from opengrade.store.protocol import Store
 from opengrade.tracing.reading import parents_first, record_of
 from opengrade.tracing.tracer import flush_stores
@@ -32,9 +32,8 @@ def await_bound_traces(
 
     One is expected if any has come already, or if the runs lack documents that the gold calls for.
     """
-    if served := [run for run in runs if _is_served(run)]:
-        await_service(store, served)
-    is_expected = lacks_documents or bool(served or _bound_trace_ids(store, experiment_id, runs))
+    is_expected = lacks_documents or any(map(is_served, runs))
+    is_expected = is_expected or bool(_bound_trace_ids(store, experiment_id, runs))
     if is_expected:
         time.sleep(_ARRIVAL_SECONDS)
     return is_expected
@@ -49,21 +48,16 @@ def read_bound_traces(
     in the store.
     """
     bound = _bound_trace_ids(store, experiment_id, runs)
-    linked = [run for run in runs if _is_served(run) or (run.item_id, run.repeat) in bound]
+    linked = [run for run in runs if is_served(run) or (run.item_id, run.repeat) in bound]
     for run, own, served in split_traces(store, linked):
         traces = store.get_traces(ids) if (ids := bound.get((run.item_id, run.repeat))) else []
         others = _of_last_attempt(own, [trace.spans for trace in traces])
         spans = [span for trace in others for span in _of_item(trace, run)]
         if len(served) + len(spans) > run.context.get(BOUND_SPANS, 0):
             changed, final_step = _with_spans(run, own, [*served, *spans])
-            if _is_served(run):
+            if is_served(run):
                 changed.context[AWAITS_SPANS] = not (spans or is_whole(own, served))
             yield changed, final_step
-
-
-def _is_served(run: Run) -> bool:
-    """Whether a service was asked to continue the trace of this run, which did not fail."""
-    return run.error is None and AWAITS_SPANS in run.context
 
 
 def _bound_trace_ids(

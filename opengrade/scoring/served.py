@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from opengrade.evidence.observe import observe
 from opengrade.models.attributes import RETURNED_LIST, SERVICE_REQUEST
+from opengrade.models.evidence import AWAITS_SPANS
 from opengrade.models.runs import Run
 from opengrade.models.traces import RUN_SPAN_PREFIX, Span
 from opengrade.store.protocol import Store
@@ -14,6 +15,11 @@ _BATCH_SECONDS = 6.0
 """OpenTelemetry's batch processor exports every five seconds."""
 _POLL_SECONDS = 0.25
 _TRACES_AT_ONCE = 200
+
+
+def is_served(run: Run) -> bool:
+    """Whether a service was asked to continue the trace of this run, which did not fail."""
+    return run.error is None and AWAITS_SPANS in run.context
 
 
 def split_traces(store: Store, runs: Sequence[Run]) -> Iterator[tuple[Run, list[Span], list[Span]]]:
@@ -50,12 +56,13 @@ def is_whole(own: list[Span], served: list[Span]) -> bool:
     return bool(served and observe(record_of([*own, *served])).answer_calls)
 
 
-def await_service(store: Store, runs: Sequence[Run]) -> None:
+def await_service(store: Store, runs: Sequence[Run], *, needs_documents: bool) -> None:
     """Wait while a service's spans keep coming.
 
-    Unless the documents are declared, its first span has as long to come as a batch takes.
+    Where a score needs documents that are not declared, the first has as long as a batch takes.
     """
-    is_needed = any(run.documents_source != "explicit" for run in runs)
+    runs = list(filter(is_served, runs))
+    is_needed = needs_documents and any(run.documents_source != "explicit" for run in runs)
     deadline, counts = time.time() + _POLL_SECONDS, dict[str | None, int]()
     began = time.time()
     while runs:

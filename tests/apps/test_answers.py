@@ -119,6 +119,7 @@ SHAPES = {
     "beside a status": lambda reply: {"result": "ok", "message": "All went well", "x": reply},
     "beside a document": lambda reply: {"output": NOTE, "x": reply},
     "beside hits": lambda reply: {"result": HITS, "x": reply},
+    "typed": lambda reply: {"type": "agent", "message": "ok", "answer": reply},
     "nested": lambda reply: {"llm": {"replies": [reply]}, "retriever": {"documents": HITS}},
     "stream and sources": lambda reply: (tokens(reply), HITS),
     "async stream in a dict": lambda reply: {"stream": async_tokens(reply), "sources": HITS},

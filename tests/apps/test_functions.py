@@ -80,6 +80,13 @@ def test_a_function_that_wanted_text_is_told_how_to_ask_for_it(og, task):
     assert "write `x: str`" in run_of(og, task).error
 
 
+def test_a_function_that_wanted_the_item_is_told_how_to_ask_for_it(og):
+    def helper(item):
+        return item.input
+
+    assert "name the parameter `item`" in run_of(og, lambda q: helper(q)).error
+
+
 def test_an_unrelated_error_gets_no_hint(og):
     assert run_of(og, lambda item: "a" + 1).error.startswith("TypeError: can only")
 
