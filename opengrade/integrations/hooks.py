@@ -50,7 +50,8 @@ def wrapped_subclasses(base: type, names: re.Pattern[str], wrapper: Wrapper) -> 
             definer = next(other for other in owner.__mro__ if name in vars(other))
             if definer in mixins and inspect.isfunction(vars(definer)[name]):
                 hooks.enter_context(wrapped_method(owner, name, wrapper))
-        for subclass in type.__subclasses__(owner):
+        subclasses: list[type] = type.__subclasses__(owner)
+        for subclass in subclasses:
             wrap(subclass)
 
     def on_subclass(cls: type, /, **options: Any) -> None:
