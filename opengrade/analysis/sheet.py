@@ -76,7 +76,7 @@ class ScoreSheet:
     def why_unfinished(self) -> str | None:
         """Say why the experiment is not whole, if it was stopped or lacks some items' runs."""
         if self.experiment.status != "completed":
-            return self.experiment.status
+            return "stopped" if self.experiment.is_abandoned else self.experiment.status
         n_missing = sum(map(math.isnan, self.failed))
         return f"{n_missing:,} of {len(self.ids):,} items have no run" if n_missing else None
 

@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from opengrade import datasets
+from opengrade.datasets.table import DatasetNotFound
 from opengrade.models.base import new_id, now
 from opengrade.models.errors import if_stored
 from opengrade.models.items import TASK_TYPES, DatasetItemResponse, DatasetResponse
 from opengrade.models.plain import digest
 from opengrade.models.privacy import hide_item
+from opengrade.reporting.wording import listed
 from opengrade.results.lookup import is_uuid
 from opengrade.runtime.instance import Runtime
 from opengrade.scoring.session import runtime_for
@@ -55,13 +57,14 @@ def load_dataset(
     `columns` maps our names (`input`, `expected_output`, `expected_doc_ids`, ...) to the source's.
     `encoding` is that of a text file, such as `"cp1250"`. By default it is detected.
     """
+    runtime = None
     if isinstance(source, str | DatasetResponse) and not _is_path(source):
         runtime = runtime_for()
         if (stored := _find(runtime, source)) is not None:
             if columns:
                 raise ValueError("columns= is for files and rows; a stored dataset has our names.")
             return runtime.store.get_items(stored.id)
-    return datasets.load_dataset(source, columns=columns, encoding=encoding)
+    return _load(source, runtime, columns=columns, encoding=encoding)
 
 
 def save_dataset(dataset: DatasetLike, path: str | os.PathLike[str]) -> None:
@@ -84,8 +87,9 @@ def read_test_set(runtime: Runtime, source: Any, task_type: str | None = None) -
     if isinstance(source, TestSet):  # the command line reads it early
         return source
     if isinstance(source, str | DatasetResponse) and (stored := _find(runtime, source)):
+        _check_project(runtime, stored)
         return TestSet(stored, _runnable_items(runtime, stored), is_stored=True)
-    return as_test_set(runtime, datasets.load_dataset(source), task_type)
+    return as_test_set(runtime, _load(source, runtime), task_type)
 
 
 def as_test_set(
@@ -118,6 +122,32 @@ def store_test_set(runtime: Runtime, test_set: TestSet, group_by: str | None = N
     test_set.dataset.columns = dataset.columns
     for item in test_set.items:
         vars(item)["dataset_id"] = test_set.dataset.id
+
+
+def _load(source: Any, runtime: Runtime | None, **options: Any) -> datasets.LoadedDataset:
+    """Read a file or rows. A name that is no file may have meant a stored dataset."""
+    try:
+        return datasets.load_dataset(source, **options)
+    except DatasetNotFound as error:
+        if not (runtime and isinstance(source, str)) or _is_path(source) or Path(source).suffix:
+            raise
+        project = runtime.project
+        names = list(dict.fromkeys(one.name for one in runtime.store.list_datasets(project.id)))
+        known = f"It has {listed([repr(name) for name in names], 8)}." if names else "It has none."
+        raise DatasetNotFound(
+            f"There is no dataset {source!r} in project {project.name!r}. {known} {error}"
+        ) from None
+
+
+def _check_project(runtime: Runtime, dataset: DatasetResponse) -> None:
+    """Refuse another project's dataset, since an experiment lives beside its dataset."""
+    if dataset.project_id != runtime.project.id:
+        owner = next(p.name for p in runtime.store.list_projects() if p.id == dataset.project_id)
+        raise ValueError(
+            f"The dataset {dataset.name!r} belongs to project {owner!r}, not to "
+            f"{runtime.project.name!r}. Run it there, with project={owner!r}, or copy it here "
+            f"with dataset=og.load_dataset({dataset.id!r})."
+        )
 
 
 def _is_path(source: object) -> bool:

@@ -12,6 +12,7 @@ from opengrade.analysis.sheet import build_sheet
 from opengrade.client import Client
 from opengrade.client.logs import active_logs, run_statistics
 from opengrade.client.test_sets import TestSet
+from opengrade.experiments.heartbeat import Heartbeat
 from opengrade.experiments.ledger import Ledger
 from opengrade.experiments.live_run import LiveRun
 from opengrade.experiments.options import RunOptions, check_seconds
@@ -82,6 +83,7 @@ class Experiment:
             options or RunOptions(), name=experiment.name, retrieval_k=experiment.retrieval_k
         )
         self._ledger = Ledger(plan, experiment, items, self._options)
+        self._heartbeat = Heartbeat(self._ledger)
         self._links = Links(self._runtime.settings, experiment.project_id)
         self._entered: list[Token[Any]] = []
 
@@ -204,6 +206,7 @@ class Experiment:
             # Completing reads the store, which would wait for a server by its own timeout.
             self._ledger.writer.confirm(bind_timeout, poll_interval)
             self._ledger.complete()
+            self._heartbeat.stop()
             self._ledger.writer.confirm(bind_timeout, poll_interval)
             self.result = self._conclude()
         except BaseException as error:
@@ -265,6 +268,7 @@ class Experiment:
     def _abort(self, error: BaseException) -> None:
         """Store what finished and mark the experiment stopped. A second failure is not raised."""
         ledger = self._ledger
+        self._heartbeat.stop()
         if ledger.scoring.background.backlog:
             ledger.close()
         ledger.scoring.background.release_threads()

@@ -6,10 +6,13 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from opengrade.models.base import Response
+from opengrade.models.base import Response, now
 from opengrade.models.scores import MetricSpec
 
 Status = Literal["created", "running", "completed", "failed", "cancelled"]
+HEARTBEAT_SECONDS = 5.0
+"""The longest that a live experiment goes without telling the store so."""
+_MISSED_BEATS = 6
 RESUMED_NOTE = "resumed at "
 """With a commit after it, the key in `ExperimentResponse.notes` of a resume at other code."""
 _IMPORTED_NAME = re.compile(r".* \(file [0-9a-f]{8}\)", re.DOTALL)
@@ -67,6 +70,10 @@ class ExperimentResponse(Response):
     status: Status = "created"
     created_at: datetime
     finished_at: datetime | None = None
+    runs_done: int = 0
+    """Until it ends: the runs that are made and scored, less any that a resume will make again."""
+    alive_at: datetime | None = None
+    """Until it ends: when the store last heard from the process that runs it."""
     n_items: int = 0
     repeats: int = 1
     group_by: str | None = None
@@ -93,6 +100,23 @@ class ExperimentResponse(Response):
     """The params and metrics as first given, which a resumed run must match."""
     revision: int = 0
     """Raised by the store at each change to the experiment, its runs or its scores."""
+
+    @property
+    def is_open(self) -> bool:
+        """Whether no end was recorded: it is running, or its process was killed."""
+        return self.status in ("created", "running")
+
+    @property
+    def is_abandoned(self) -> bool:
+        """Whether it is marked as running, but its process has fallen silent."""
+        silence = now() - (self.alive_at or self.created_at)
+        limit = _MISSED_BEATS * HEARTBEAT_SECONDS
+        return self.status == "running" and silence.total_seconds() > limit
+
+    @property
+    def state(self) -> str:
+        """The status in a reader's word: `stopped` for one that was interrupted or killed."""
+        return "stopped" if self.status == "cancelled" or self.is_abandoned else self.status
 
     @property
     def commits(self) -> list[str]:

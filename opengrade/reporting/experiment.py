@@ -177,7 +177,7 @@ def _notes(findings: Findings) -> list[Line]:
 def _next_steps(findings: Findings) -> Iterator[Line]:
     experiment = findings.sheet.experiment
     name = repr(experiment.name)
-    if experiment.status in ("cancelled", "failed") or findings.summary.n_task_errors:
+    if experiment.state in ("stopped", "failed") or findings.summary.n_task_errors:
         yield Line(f"To run only what is missing or failed, pass name={name}, resume=True.")
     elif findings.comparison is None and experiment.status == "completed":
         yield Line(f"To see whether a change helps, run again with baseline={name}.")

@@ -60,7 +60,7 @@ def item_report(
 
 def _outcome(experiment: ExperimentResponse) -> Cell:
     if experiment.status != "completed":
-        return Cell(experiment.status, "warning")
+        return Cell("stopped" if experiment.is_abandoned else experiment.status, "warning")
     means = [f"{name}={number(m)}" for name, m in experiment.means.items() if m is not None]
     errors = experiment.experiment_metrics.get("opengrade.error_rate")
     crashes = [f"errors={wording.percent(errors)}"] if errors else []

@@ -102,12 +102,15 @@ class Store(Protocol):
         offset: int = 0,
         limit: int | None = None,
     ) -> list[ExperimentResponse]:
-        """`sweep` matches the param of that name; `search` is part of a name, version or param."""
+        """`sweep` matches that param; `search` is part of a name, version, param or alias."""
 
     # Runs
 
     def write_runs(self, experiment_id: str, runs: Sequence[Run]) -> None:
-        """Each run replaces any with the same item and repeat."""
+        """Each run replaces any with the same item and repeat.
+
+        An item loses its label when the answer that was judged is replaced by another.
+        """
 
     def write_scores(
         self, experiment_id: str, updates: Sequence[RunScores], metrics: Sequence[MetricSpec] = ()

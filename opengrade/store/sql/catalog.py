@@ -18,7 +18,7 @@ from opengrade.models.errors import OpengradeAPIError
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.plain import digest, dumps
 from opengrade.store.codec import Model, load_model
-from opengrade.store.sql.queries import Part, find, key_of, latest
+from opengrade.store.sql.queries import Part, find, folded, key_of, latest
 from opengrade.store.sql.schema import (
     app_config_aliases,
     app_configs,
@@ -111,6 +111,17 @@ class Catalog(Part):
         with self.database.read() as connection:
             query = query.where(table.c.project_key == key_of(connection, projects, project_id))
             return [load_model(kind, body) for body in connection.scalars(query)]
+
+
+def aliased_experiments(connection: Connection, project_key: int, search: str) -> list[str]:
+    """The ids of the experiments that an alias with `search` in its name points to."""
+    query = _current(experiment_aliases).where(experiment_aliases.c.project_key == project_key)
+    aliases = (load_model(ExperimentAliasResponse, body) for body in connection.scalars(query))
+    return [one.experiment_id for one in aliases if _fits(one.alias, folded(search))]
+
+
+def _fits(alias: str, search: str) -> bool:
+    return search.removeprefix("alias:") in folded(alias)
 
 
 def _add_project(connection: Connection, name: str, slug: str | None) -> bytes:

@@ -6,10 +6,12 @@ import orjson
 from pydantic import ValidationError
 from sqlalchemy import Connection, exists, select
 
+from opengrade.models.base import now
 from opengrade.models.errors import OpengradeAPIError
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.plain import dumps
 from opengrade.store.codec import load_model
+from opengrade.store.sql.catalog import aliased_experiments
 from opengrade.store.sql.queries import AnyRow, Part, find, folded, holds, key_of, page
 from opengrade.store.sql.schema import datasets, experiments, projects
 
@@ -56,9 +58,11 @@ class Experiments(Part):
         if sweep is not None:
             query = query.where(column.sweep == sweep)
         with self.database.read() as connection:
-            query = query.where(column.project_key == key_of(connection, projects, project_id))
+            project_key = key_of(connection, projects, project_id)
+            query = query.where(column.project_key == project_key)
             if search:
-                query = query.where(holds(column.words, search))
+                aliased = column.id.in_(aliased_experiments(connection, project_key, search))
+                query = query.where(holds(column.words, search) | aliased)
             return [_load(row) for row in connection.execute(page(query, offset, limit))]
 
 
@@ -75,6 +79,10 @@ def change_experiment(
     frozen = "they come from an app config" if before.app_config_id else frozen
     if frozen and after.experiment_model_config != before.experiment_model_config:
         raise OpengradeAPIError(409, f"The params of {before.name!r} can't change: {frozen}.")
+    if not (before.is_open and after.is_open):
+        after.runs_done, after.alive_at = 0, None
+    if after.is_open and changes.keys() & {"status", "runs_done"}:
+        after.alive_at = now()  # by the store's clock, which the pages share
     after.revision += 1
     connection.execute(experiments.update().where(experiments.c.id == id_).values(_columns(after)))
     return after

@@ -17,7 +17,16 @@ from opengrade.store.packing import compress_each, decompress_each
 from opengrade.store.sql import schema
 from opengrade.store.sql.experiments import change_experiment, read_experiment
 from opengrade.store.sql.inserts import REPLACE, OnConflict, insert_rows
-from opengrade.store.sql.queries import AnyRow, Part, Query, find, key_of, page, rows_among
+from opengrade.store.sql.queries import (
+    AnyRow,
+    Part,
+    Query,
+    delete_among,
+    find,
+    key_of,
+    page,
+    rows_among,
+)
 from opengrade.store.sql.schema import experiments, labels, sheets, storable
 from opengrade.store.sql.tombstones import deleted_among
 
@@ -37,6 +46,7 @@ class Runs(Part):
             key = touch(connection, experiment_id)
             if gone := _deleted_items(connection, experiment_id, runs):
                 encoded = [run for run in encoded if run[0] not in gone]
+            _drop_outdated_labels(connection, key, encoded)
             insert_rows(connection, schema.runs, _rows(key, encoded), REPLACE)
 
     def write_scores(
@@ -122,6 +132,24 @@ def _deleted_items(connection: Connection, experiment_id: str, runs: Sequence[Ru
     ids = {storable(run.item_id) for run in runs if run.trace_id in gone}
     query = select(schema.items.c.id).filter_by(dataset_key=row.dataset_key)
     return ids - {storable(id_) for (id_,) in rows_among(connection, query, schema.items.c.id, ids)}
+
+
+def _drop_outdated_labels(connection: Connection, key: int, encoded: Sequence[_Encoded]) -> None:
+    """Remove the label of each item whose stored answer is about to be replaced by another."""
+    mine = labels.c.experiment_key == key
+    labelled = {storable(id_) for id_ in connection.scalars(select(labels.c.item_id).where(mine))}
+    new = {run[:2]: to_run(orjson.loads(run[2])) for run in encoded if run[0] in labelled}
+    outdated = [
+        old.item_id
+        for old in read_runs(connection, key, [id_ for id_, _ in new])
+        if _answer(old) != _answer(new.get((storable(old.item_id), old.repeat), old))
+    ]
+    delete_among(connection, labels.delete().where(mine), labels.c.item_id, outdated)
+
+
+def _answer(run: Run) -> tuple[Any, str | None]:
+    """What a label judges. Where no output is stored, only the trace tells two runs apart."""
+    return run.trace_id if run.output is None else run.output, run.error
 
 
 def _encode(run: Run) -> _Encoded:
