@@ -89,9 +89,12 @@ def test_the_answer_is_found_in_every_shape(og):
     assert scores == [[1, 1, 1]] * len(SHAPES)
 
 
-@pytest.mark.parametrize("output", [("Rome", ["Paris is big."]), Reply(said="Rome", seen="Paris")])
-def test_sources_are_not_searched_for_the_reference(og, output):
-    assert one_score(og, "contains", output, expected_output="Paris").label == "ERROR"
+@pytest.mark.parametrize(
+    ("output", "label"),
+    [(("Rome", ["Paris is big."]), "FAIL"), (Reply(said="Rome", seen="Paris"), "ERROR")],
+)
+def test_sources_are_not_searched_for_the_reference(og, output, label):
+    assert one_score(og, "contains", output, expected_output="Paris").label == label
 
 
 def test_an_objects_credentials_are_not_stored(og):
