@@ -4,6 +4,7 @@ import os
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -11,6 +12,7 @@ from opengrade.corpus.formats import FORMATS, file_text, is_readable
 from opengrade.datasets.table import DatasetError, DatasetNotFound, check_limit
 from opengrade.datasets.text import read_json, read_text
 from opengrade.models.documents import Document, id_text, to_document
+from opengrade.models.plain import digest
 
 MAX_DOCUMENTS = 2_000_000
 MAX_CHARACTERS = 500_000_000
@@ -28,6 +30,11 @@ class Corpus:
     """What a message calls it."""
     notes: list[str] = field(default_factory=list)
     """What was left out, as sentences for a summary."""
+
+    @cached_property
+    def content_hash(self) -> str:
+        """A hash of the documents' ids and texts, whatever their order."""
+        return digest(sorted(digest([each.id, each.text]) for each in self.documents))
 
 
 CorpusSource: TypeAlias = str | os.PathLike[str] | Mapping[Any, Any] | Iterable[Any] | Corpus

@@ -1,7 +1,8 @@
 """Running items on a `concurrent.futures.Executor`: a process pool, or Dask on many machines.
 
 Items go out in batches, and runs come back with their spans to the one process that scores
-and stores them. Placing the work, and running it again if a worker dies, is the executor's job.
+and stores them. When a worker dies, the runs that it may have had go out one at a time, so that
+an item that kills its worker fails alone.
 """
 
 import contextvars
@@ -10,6 +11,7 @@ import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor, Future, ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass, field
 from queue import Empty, SimpleQueue
 from typing import Any, Self
@@ -18,6 +20,7 @@ from opengrade.apps.targets import make_target
 from opengrade.client.logs import Logs, active_logs
 from opengrade.concurrency.loops import raise_if_cancelled
 from opengrade.experiments.caching import building
+from opengrade.experiments.dead_workers import failed_by_death, is_death, most_at_once, pool_like
 from opengrade.experiments.drivers import POLL_SECONDS, Driver, local_driver
 from opengrade.experiments.live_run import LiveRun
 from opengrade.experiments.options import RunOptions
@@ -104,17 +107,22 @@ class OnExecutor:
     ) -> None:
         self._executor, self._assignment, self._logs = executor, assignment, logs
         self._planned = list(planned)[::-1]
-        self._out: set[Future[_Batch]] = set()
+        self._given = executor
+        self._out: dict[Future[_Batch], list[LiveRun]] = {}
+        """The batches that were sent and have not come back, oldest first."""
+        self._suspects: list[list[LiveRun]] = []
+        """What is left of the batches that were lost with a worker."""
+        self._alone: Future[_Batch] | None = None
+        """The last batch that was one suspect, with nothing else out."""
         self._done: SimpleQueue[Future[_Batch]] = SimpleQueue()
         self._unread: list[LiveRun] = []
         self._size = assignment.options.max_concurrency
         self._window = 16
 
     def __iter__(self) -> Iterator[LiveRun]:
-        while self._planned or self._out:
+        while self._planned or self._suspects or self._out:
             raise_if_cancelled()
-            while self._planned and len(self._out) < self._window:
-                self._send()
+            self._send()
             try:
                 self._receive(self._done.get(timeout=POLL_SECONDS))
             except Empty:
@@ -126,6 +134,8 @@ class OnExecutor:
         for future in list(self._out):
             if not future.cancel() and future.done() and future.exception() is None:
                 self._receive(future)
+        if self._executor is not self._given:
+            self._executor.shutdown(wait=False)
         return self._unread
 
     def _widen(self) -> None:
@@ -133,20 +143,49 @@ class OnExecutor:
         self._window = min(_MAX_BATCHES_OUT, self._window + 2)
 
     def _send(self) -> None:
-        # Batches shrink towards the end, so that the workers finish together.
-        size = max(
-            self._assignment.options.max_concurrency, min(self._size, len(self._planned) // 8)
-        )
-        planned = _take(self._planned, size)
+        if self._suspects and not self._out:
+            self._alone = self._send_batch([self._suspects[0].pop(0)])
+            self._suspects = [batch for batch in self._suspects if batch]
+        if self._suspects or self._alone in self._out:
+            return
+        least = self._assignment.options.max_concurrency
+        while self._planned and len(self._out) < self._window:
+            # Batches shrink towards the end, so that the workers finish together.
+            size = max(least, min(self._size, len(self._planned) // 8))
+            self._send_batch(_take(self._planned, size))
+
+    def _send_batch(self, planned: list[LiveRun]) -> Future[_Batch]:
+        future = self._submit(planned)
+        self._out[future] = planned
+        future.add_done_callback(self._done.put)
+        return future
+
+    def _submit(self, planned: list[LiveRun]) -> Future[_Batch]:
         try:
-            future = self._executor.submit(_run_batch, self._assignment, planned)
+            return self._executor.submit(_run_batch, self._assignment, planned)
         except (TypeError, pickle.PicklingError) as error:
             raise _unsendable(error) from error
-        self._out.add(future)
-        future.add_done_callback(self._done.put)
+        except BrokenProcessPool:
+            self._executor = pool_like(self._executor)
+            return self._executor.submit(_run_batch, self._assignment, planned)
+
+    def _take_back(self, future: Future[_Batch], lost: list[LiveRun]) -> None:
+        """Deal with a batch that was lost to a worker's death."""
+        if future is self._alone:
+            self._submit([]).result()  # raises if workers die whatever the item
+            self._unread.append(failed_by_death(lost[0], self._assignment.options))
+            self._planned += [live for batch in self._suspects for live in batch]
+            self._suspects = []
+        elif len(self._suspects) < (most_at_once(self._executor) or _MAX_BATCHES_OUT):
+            self._suspects.append(list(lost))
+        else:  # a pool that breaks also fails the batches that no worker had begun
+            self._planned += lost
 
     def _receive(self, future: Future[_Batch]) -> None:
-        self._out.discard(future)
+        sent = self._out.pop(future)
+        if is_death(future.exception()):
+            self._take_back(future, sent)
+            return
         batch = future.result()
         self._unread += reversed(batch.finished)
         self._planned += batch.unstarted

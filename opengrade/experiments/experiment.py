@@ -158,6 +158,7 @@ class Experiment:
         An exception in the block is recorded as the run's error, and propagates.
         """
         self._check_open()
+        self._ledger.check_judge()
         live = LiveRun(own := self._own(item, repeat), Run(own.id, repeat), experiment_id=self.id)
         root = live.begin(self._options)
         view = ItemRun(private_copy(own), repeat, trace_id=live.run.trace_id)

@@ -19,6 +19,7 @@ from opengrade.experiments.writer import RunWriter
 from opengrade.metrics.ids import IdField
 from opengrade.metrics.scorer import Scorer
 from opengrade.models.documents import Stage
+from opengrade.models.errors import OpengradeError
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.items import DatasetItemResponse, gold_grades
 from opengrade.models.runs import Run
@@ -34,6 +35,10 @@ from opengrade.scoring.settling import Settling, saw_retrieval, were_prompts_see
 
 NEVER_RAN = "NotRun: the experiment finished without running this item"
 _NOT_RESCORED = Score(None, ERROR, "Run again since this metric was added. Re-score it.")
+_STOPPED_WITH_JUDGE = (
+    "The run was stopped too, since with capture_content=False its answers can't be scored later. "
+    "Continue it with resume=True."
+)
 _FACTS = ("id_field", "id_conflict", "retrieval_seen")
 
 
@@ -104,19 +109,30 @@ class Ledger:
                 self.scoring.background.take_turn()
             self.writer.flush()
 
+    def check_judge(self) -> None:
+        """Raise if the judge has stopped and no text is stored: more runs would go unscored."""
+        stopped = self._plan.judge and self._plan.judge.stopped
+        if not stopped or self._runtime.settings.capture_content:
+            return
+        if len(self.runs) < len(self.items) * self.experiment.repeats:
+            raise OpengradeError(f"{stopped} {_STOPPED_WITH_JUDGE}")
+
     def _restore(self) -> None:
-        """Take over the stored runs that succeeded. Any score that they lack is left pending."""
+        """Take over the stored runs that succeeded. Any score that they lack is left pending.
+
+        A run whose stored form can't give that score is left out, and so is made again.
+        """
         has_content = self._runtime.settings.capture_content
         specs = self.experiment.metrics
         self._added_later = [spec for spec in specs if spec.name not in self.scoring.names.specs]
         for run in self._runtime.store.get_runs(self.experiment.id, stages=True):
-            pending = [scorer for scorer in self.scoring.slow if self._is_unscored(run, scorer)]
+            item = self.items[run.item_id]
+            live = LiveRun(item, run, run.output, experiment_id=self.experiment.id)
+            live.has_content, live.has_lost_output = has_content, run.is_converted
+            live.pending_scorers = [s for s in self.scoring.slow if self._is_unscored(run, s)]
             is_unsettled = bool(self.experiment.retrieval_seen) and run.documents is None
-            if run.error is None and (has_content or not (pending or is_unsettled)):
-                live = LiveRun(
-                    self.items[run.item_id], run, run.output, experiment_id=self.experiment.id
-                )
-                live.pending_scorers, live.has_content = pending, has_content
+            can_be_scored = all(map(live.can_feed, live.pending_scorers))
+            if run.error is None and can_be_scored and (has_content or not is_unsettled):
                 self.runs[live.key] = live
                 self._watch(run)
                 self._settling.watch(run)

@@ -185,6 +185,7 @@ class LiveRun(RunToScore):
             self.output = None
         if not retrieval_only:
             root.output = run.output = self._stored_output()
+            run.is_converted = not _is_alike(self.output, run.output)
         elif self.output is not None and record.documents is None and record.output is UNSET:
             record.output = self._stored_output()  # An answer shows its documents.
 
@@ -216,6 +217,17 @@ def _detached(
             id_ = None
             context[DOC_ID_ERROR] = f"doc_id= raised {describe_error(error)}"
     return Document(id_, document.text, document.score, document.metadata, document.source_id)
+
+
+def _is_alike(returned: Any, stored: Any) -> bool:
+    """Whether no function could tell the stored JSON from what the task returned."""
+    if type(returned) is not type(stored):
+        return False
+    if type(stored) is dict:
+        return _is_alike([*returned, *returned.values()], [*stored, *stored.values()])
+    if type(stored) is list:
+        return len(returned) == len(stored) and all(map(_is_alike, returned, stored))
+    return bool(returned == stored)
 
 
 def _timeout(limit: float) -> TimeoutError:

@@ -153,6 +153,8 @@ def describe_experiment(
             {"params": params, "metrics": specs, "doc_id": options.id_field, "edits": plan.edits}
         ),
     )
+    if plan.corpus is not None:
+        experiment.started_with["corpus"] = plan.corpus.corpus.content_hash
     experiment.experiment_model_config = params
     return experiment
 

@@ -86,6 +86,8 @@ def _difference(earlier: ExperimentResponse, wanted: ExperimentResponse) -> str 
         return f"its metrics differ ({', '.join(changed)})"
     if earlier.started_with.get("doc_id") != wanted.started_with["doc_id"]:
         return "its doc_id= differs"
+    if earlier.started_with.get("corpus") != wanted.started_with.get("corpus"):
+        return "its corpus= differs"
     if (CONTENT_NOTE in earlier.notes) != (CONTENT_NOTE in wanted.notes):
         return "its capture_content differs"
     return None

@@ -87,6 +87,7 @@ def _collect(
             ledger.accept(live, advance)
             if raise_on_error and live.exception is not None:
                 raise live.exception
+            ledger.check_judge()
             ledger.keep_up()
     finally:
         for live in driver.stop():

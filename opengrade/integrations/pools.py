@@ -1,15 +1,22 @@
 """Following an item into a thread pool of the app's own.
 
 A plain ThreadPoolExecutor drops context variables, so a search made in one would go unseen and
-the item would be scored on the rest of its documents.
+the item would be scored on the rest of its documents. It also waits for its threads at exit, so a
+search that hangs in one would keep the process alive after its item had timed out.
 """
 
+import threading
+import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from functools import cache
 from typing import Any
 
 from opengrade.integrations.hooks import wrapped_method
-from opengrade.tracing.record import Step, current_step, innermost_step, suppressed
+from opengrade.tracing.record import RunRecord, Step, current_step, innermost_step, suppressed
+
+_working: dict[threading.Thread, RunRecord] = {}
+"""The pools' threads that are at work for an item, with its trace."""
 
 
 def steps_follow_thread_pools() -> ExitStack:
@@ -24,12 +31,33 @@ def _submit(submit: Any, pool: Any, args: tuple[Any, ...], kwargs: dict[str, Any
     step = current_step.get()
     if step is None or step.record.steps is None or suppressed.get():
         return submit(*args, **kwargs)
+    if step.record.time_limit is not None:
+        _watch_exit()
     return submit(_run_under, innermost_step() or step, *args, **kwargs)
 
 
 def _run_under(step: Step, work: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    token = current_step.set(step)
+    token, thread = current_step.set(step), threading.current_thread()
+    _working[thread] = step.record
     try:
         return work(*args, **kwargs)
     finally:
+        _working.pop(thread, None)
         current_step.reset(token)
+
+
+@cache
+def _watch_exit() -> None:
+    """Run before the pools' own exit hook, which `atexit` is too late for."""
+    with suppress(AttributeError, RuntimeError):
+        threading._register_atexit(_forget_overdue_threads)  # type: ignore[attr-defined]
+
+
+def _forget_overdue_threads() -> None:
+    """Keep the pools from waiting for work whose item has timed out. All else they finish."""
+    from concurrent.futures import thread as pools
+
+    for thread, record in _working.copy().items():
+        limit = record.time_limit
+        if thread.daemon and limit and time.perf_counter() - record.clock_start >= limit:
+            getattr(pools, "_threads_queues", {}).pop(thread, None)

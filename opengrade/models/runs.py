@@ -33,6 +33,8 @@ class Run(RunScores):
     has_output: bool = False
     is_empty: bool = field(default=False, kw_only=True)
     """Whether the app was to answer and said nothing. This stays when the text is left out."""
+    is_converted: bool = field(default=False, kw_only=True)
+    """Whether `output` differs from what the task returned, as JSON does from a dataclass."""
     error: str | None = None
     ran: bool = True
     """False for the stand-in of an item that a finished experiment never ran. It has an `error`."""

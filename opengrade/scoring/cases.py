@@ -27,12 +27,18 @@ class RunToScore:
     """The object that the app returned while it lives, else `run.output`, its stored form."""
     has_content: bool = field(default=True, kw_only=True)
     """False if it was read from a store that keeps no text."""
+    has_lost_output: bool = field(default=False, kw_only=True)
+    """Whether users' metrics saw the other runs' own objects, and this one's is gone."""
     pending_scorers: Sequence[Scorer] = field(default=(), kw_only=True)
     """The slow scorers that have not been started on it."""
     case: Case | None = field(default=None, kw_only=True)
     """What the pending scorers will see, if that is already made."""
     scoring_seconds: float = field(default=0.0, kw_only=True)
     """The time that slow scorers have spent on it."""
+
+    def can_feed(self, scorer: Scorer) -> bool:
+        """Whether it still has all that this slow scorer would have seen of the live run."""
+        return self.has_content and not (self.has_lost_output and scorer.spec.kind == "custom")
 
 
 def is_retrieval_only(experiment: ExperimentResponse) -> bool:

@@ -126,6 +126,7 @@ class Coordinator:
             if pending := [scorer.spec.name for scorer in subject.pending_scorers]:
                 # Should the process stop first, the old scores must not pass for new ones.
                 self.add_scores(subject, dict.fromkeys(pending, _OUTDATED))
+                subject.pending_scorers = list(filter(subject.can_feed, subject.pending_scorers))
 
     def start(
         self,

@@ -45,3 +45,9 @@ def kills_its_worker_once(item):
         os.kill(os.getpid(), signal.SIGKILL)
     time.sleep(0.005)
     return answer(item)
+
+
+def always_kills_its_worker(item):
+    if number(item) in (7, 20):
+        os.kill(os.getpid(), signal.SIGKILL)
+    return answer(item)

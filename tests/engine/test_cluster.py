@@ -1,7 +1,7 @@
 import multiprocessing
 import os
 import time
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolExecutor
 
 import pytest
 
@@ -108,3 +108,40 @@ def test_a_killed_worker_loses_no_item_and_doubles_none(og, dask, tmp_path):
     assert [run.item.id for run in og.get_experiment(result).items] == [f"q{n}" for n in range(60)]
     assert result.metrics["exact_match"] == 1
     assert len(og.traces(limit=None)) == 60
+
+
+def evaluate_with_killers(og, executor, count):
+    task = "tests.engine.apps:always_kills_its_worker"
+    setup = {"dataset": rows(count), "metrics": EXACT, "name": "x", "resume": True}
+    return og.evaluate(task=task, executor=executor, **setup)
+
+
+def test_an_item_that_always_kills_a_pools_worker_fails_alone_also_on_resume(og):
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as executor:
+        for _ in range(2):
+            result = evaluate_with_killers(og, executor, 40)
+            assert [run.item.id for run in result.errors] == ["q7", "q20"]
+            assert result.metrics["exact_match"] == 38 / 40
+    assert result.errors[0].error.startswith("WorkerDiedError: item 'q7' killed its worker")
+
+
+def test_an_item_that_always_kills_a_dask_worker_fails_alone(og):
+    import dask
+    from distributed import Client, LocalCluster
+
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with (
+        dask.config.set({"distributed.scheduler.allowed-failures": 0}),
+        LocalCluster(n_workers=1, **options) as cluster,
+        Client(cluster) as client,
+    ):
+        result = evaluate_with_killers(og, client.get_executor(), 10)
+    assert [run.item.id for run in result.errors] == ["q7"]
+    assert result.metrics["exact_match"] == 0.9
+
+
+def test_no_item_is_blamed_for_workers_that_cannot_start(og):
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(1, context, os._exit, (1,)) as pool, pytest.raises(BrokenExecutor):
+        evaluate_with_killers(og, pool, 5)
+    assert og.get_experiment("x").items == []

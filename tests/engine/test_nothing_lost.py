@@ -4,11 +4,14 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
 import opengrade
+from opengrade.models.errors import OpengradeError
 from tests.engine.apps import answer, number, rows
 
 ROOT = Path(__file__).parents[2]
@@ -206,6 +209,7 @@ def test_an_output_is_kept_when_its_scoring_is_interrupted(og):
         ({"metrics": ["contains"]}, "metrics differ"),
         ({"repeats": 2}, "repeats=1"),
         ({"doc_id": "source"}, "doc_id"),
+        ({"corpus": {"refunds": "Refunds take a week."}}, "corpus"),
     ],
 )
 def test_resuming_refuses_other_settings(og, change, message):
@@ -265,3 +269,103 @@ def test_a_sweep_resumes_where_it_stopped(og):
     assert calls == [(k, f"q{n}") for k in (1, 2, 3) for n in range(3)]
     assert [run.value("exact_match") for run in result.runs] == [1, 1, 1]
     assert len(og.client.experiments.list()) == 3
+
+
+def test_a_resumed_run_never_scores_a_stored_copy_as_if_it_were_the_tasks_object(og):
+    @dataclass
+    class Reply:
+        answer: str
+        citations: list
+
+    interruptions = [KeyboardInterrupt]
+
+    def app(item):
+        if item.id == "q39" and interruptions:
+            raise interruptions.pop()
+        return Reply("Thirty days.", ["refunds"])
+
+    def cites(item, output):
+        time.sleep(0.05)  # slower than the app, so that runs wait to be scored
+        return bool(getattr(output, "citations", None))
+
+    setup = {"dataset": rows(40), "task": app, "metrics": [cites], "max_concurrency": 4}
+    with suppress(KeyboardInterrupt):
+        og.evaluate(name="nightly", **setup)
+    assert og.evaluate(name="nightly", resume=True, **setup).metrics["cites"] == 1
+
+
+@pytest.mark.parametrize(
+    ("output", "times_run"),
+    [({"answer": "Yes", "ids": [1]}, 1), ({"answer": "Yes", "ids": (1,)}, 2)],
+)
+def test_an_unscored_item_runs_again_only_if_its_stored_output_differs(og, output, times_run):
+    calls, faults = [], [ConnectionError()]
+
+    def is_same(item, returned):
+        if faults:
+            raise faults.pop()
+        return returned == output
+
+    task = counted(calls, lambda item: output)
+    for _ in range(2):
+        result = og.evaluate(dataset=rows(1), task=task, metrics=[is_same], name="x", resume=True)
+    assert (result.metrics["is_same"], len(calls)) == (1, times_run)
+
+
+def test_resuming_takes_the_same_corpus_only(og):
+    texts = {"a": "Refunds take a week.", "b": "Shipping is free."}
+    setup = {"dataset": rows(2), "task": answer, "metrics": EXACT, "name": "x", "resume": True}
+    first = og.evaluate(corpus=texts, **setup)
+    assert og.evaluate(corpus=dict(reversed(texts.items())), **setup).id == first.id
+    with pytest.raises(ValueError, match="corpus= differs"):
+        og.evaluate(corpus=texts | {"a": "Refunds take a month."}, **setup)
+
+
+def test_without_content_the_run_stops_when_its_judge_does(endpoint):
+    def slow(item):
+        time.sleep(0.05)
+        return answer(item)
+
+    def evaluate(**limit):
+        judge = opengrade.Judge("small", base_url=endpoint.url, api_key="none", **limit)
+        og = opengrade.Opengrade(judge=judge, capture_content=False)
+        setup = {"dataset": rows(40), "metrics": ["correctness"], "name": "x", "resume": True}
+        return og.evaluate(task=counted(calls, slow), **setup)
+
+    calls = []
+    with pytest.raises(OpengradeError, match=r"Judging stopped.*capture_content=False.*resume"):
+        evaluate(max_calls=3)
+    assert len(calls) < 30
+    assert [run.scores["correctness"] for run in evaluate().items] == [1] * 40
+
+
+HUNG_CHAIN = """
+import faulthandler, time
+from langchain_core.runnables import RunnableLambda, RunnablePassthrough
+
+def search(question):
+    faulthandler.dump_traceback_later(15, exit=True)
+    time.sleep(600)
+
+chain = {"context": search, "question": RunnablePassthrough()} | RunnableLambda(str)
+"""
+
+
+def test_a_step_that_hangs_in_a_parallel_chain_does_not_keep_the_command_alive(python):
+    Path("app.py").write_text(HUNG_CHAIN)
+    Path("questions.csv").write_text("input,expected_output\nRefunds?,Yes\n")
+    Path("gate.yaml").write_text("contains: {min: 0.5}\n")
+    command = "evaluate --task app:chain --dataset questions.csv --metrics contains"
+    done = python("-m", "opengrade", *command.split(), "--item-timeout=2", "--policy=gate.yaml")
+    assert done.returncode == 1
+    assert "most recent call first" not in done.stderr
+
+
+def test_work_left_in_a_pool_by_an_item_that_is_in_time_still_ends(python):
+    code = (
+        "import concurrent.futures, time, opengrade\n"
+        "pool = concurrent.futures.ThreadPoolExecutor()\n"
+        "def task(item): pool.submit(lambda: time.sleep(1) or print('logged'))\n"
+        "opengrade.evaluate(dataset=[{'input': 'q'}], task=task, item_timeout=60)"
+    )
+    assert "logged" in python("-c", code).stdout
