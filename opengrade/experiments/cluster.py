@@ -53,7 +53,7 @@ class Assignment:
     capture_content: bool
     traced: bool
     token: str = field(default_factory=new_id)
-    """Tells this call from an equal one, whose results an executor may have kept."""
+    """Tells a worker whether the app that it has loaded is this one."""
 
     @classmethod
     def of(
@@ -161,13 +161,15 @@ class OnExecutor:
         return future
 
     def _submit(self, planned: list[LiveRun]) -> Future[_Batch]:
+        # Dask would answer a call that equals an earlier one with that one's result, or its death.
+        arguments = self._assignment, planned, new_id()
         try:
-            return self._executor.submit(_run_batch, self._assignment, planned)
+            return self._executor.submit(_run_batch, *arguments)
         except (TypeError, pickle.PicklingError) as error:
             raise _unsendable(error) from error
         except BrokenProcessPool:
             self._executor = pool_like(self._executor)
-            return self._executor.submit(_run_batch, self._assignment, planned)
+            return self._executor.submit(_run_batch, *arguments)
 
     def _take_back(self, future: Future[_Batch], lost: list[LiveRun]) -> None:
         """Deal with a batch that was lost to a worker's death."""
@@ -199,7 +201,7 @@ class OnExecutor:
             self._logs.log_metrics(batch.metrics)
 
 
-def _run_batch(assignment: Assignment, planned: list[LiveRun]) -> _Batch:
+def _run_batch(assignment: Assignment, planned: list[LiveRun], _call_id: str) -> _Batch:
     return contextvars.Context().run(_work, assignment, planned)
 
 
