@@ -11,10 +11,13 @@ OLDEST_FRAMEWORKS := langchain-core==0.3.0 langchain==0.3.0 langchain-text-split
 	langchain-openai==0.2.0 langgraph==0.2.22 llama-index-core==0.12.0
 NEWEST_PYTHON := 3.14
 
-.PHONY: demo test test-oldest test-newest test-foreign lint bench
+.PHONY: demo ui test test-oldest test-newest test-foreign lint bench
 
 demo: $(VENV)/.demo
 	$(BIN)/opengrade demo
+
+ui: $(VENV)/.demo
+	$(BIN)/opengrade ui
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -n auto --dist loadfile

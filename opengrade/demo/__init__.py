@@ -1,4 +1,4 @@
-"""`opengrade demo`: a real chain and a real query engine over Python's own help text.
+"""`opengrade demo`: a chain, a query engine and a plain function over Python's own help text.
 
 The questions and their gold topics are model-labelled.
 """
@@ -25,6 +25,7 @@ def run_demo(og: Opengrade, show: Callable[[str], object] = print) -> None:
     show(_INTRODUCTION)
     _compare_two_chains(og, show)
     _sweep_an_engine(og, show)
+    _evaluate_a_function(og, show)
 
 
 def _compare_two_chains(og: Opengrade, show: Callable[[str], object]) -> None:
@@ -63,3 +64,13 @@ def _sweep_an_engine(og: Opengrade, show: Callable[[str], object]) -> None:
         name="chunking",
     )
     show(sweep.summary())
+
+
+def _evaluate_a_function(og: Opengrade, show: Callable[[str], object]) -> None:
+    from opengrade.demo.plain import PAGES, ask
+
+    show("\n3. A plain function with a search of its own. Its documents are found in its prompt.\n")
+    result = og.evaluate(
+        dataset=QUESTIONS, task=ask, corpus=PAGES, metrics=METRICS, name="no-framework"
+    )
+    show(result.summary())

@@ -1,7 +1,7 @@
-"""The parts of an app with no framework: its pages, a search, and a stand-in for a model."""
+"""An app with no framework: its pages, a search, and a stand-in for a model."""
 
 import opengrade
-from opengrade.demo.search import Index, extract_answer
+from opengrade.demo.search import PROMPT, Index, extract_answer
 
 _index = Index()
 
@@ -18,3 +18,8 @@ def search(query: str, k: int) -> str:
 def model(prompt: str) -> str:
     """Answer with the sentences of the prompt that are closest to its question."""
     return extract_answer(prompt)
+
+
+def ask(question: str) -> str:
+    """Answer a question from the three best passages."""
+    return model(PROMPT.format(context=search(question, 3), question=question))

@@ -1,6 +1,10 @@
 """The addresses of the pages that show an experiment, an item, a trace or a sweep."""
 
 import shlex
+import shutil
+import sys
+import sysconfig
+from pathlib import Path
 from urllib.parse import quote, urlsplit
 
 from opengrade.models.secrets import scrub_text
@@ -40,9 +44,21 @@ class Links:
 
 
 def _ui_command(settings: Settings) -> str:
-    usual = Settings.from_env()
+    usual, command = Settings.from_env(), f"{_program()} ui"
     if settings.tracking_uri and settings.tracking_uri != usual.tracking_uri:
-        return f"opengrade ui --backend-store-uri {shlex.quote(scrub_text(settings.tracking_uri))}"
+        return f"{command} --backend-store-uri {shlex.quote(scrub_text(settings.tracking_uri))}"
     if not settings.tracking_uri and settings.home != usual.home:
-        return f"OPENGRADE_HOME={shlex.quote(str(settings.home))} opengrade ui"
-    return "opengrade ui"
+        return f"OPENGRADE_HOME={shlex.quote(str(settings.home))} {command}"
+    return command
+
+
+def _program() -> str:
+    """What starts this installation from the user's shell, whose PATH may not lead to it."""
+    script = shutil.which("opengrade", path=sysconfig.get_path("scripts"))
+    if script is None:
+        return f"{shlex.quote(sys.executable)} -m opengrade"
+    if script == shutil.which("opengrade"):
+        return "opengrade"
+    path = Path(script)
+    is_below = Path.cwd() in path.parent.parents
+    return shlex.quote(str(path.relative_to(Path.cwd()) if is_below else path))

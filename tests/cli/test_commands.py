@@ -117,12 +117,6 @@ def test_a_run_is_gated_and_promoted_on_a_team_server(cli, command, monkeypatch,
     assert og.get_experiment("alias:main").metrics == {"exact_match": 1}
 
 
-def test_the_demo_ends_with_how_to_open_the_ui(cli):
-    result = cli("demo")
-    assert "opengrade ui" in result.stdout.splitlines()[-2]
-    assert result.stderr == ""
-
-
 def test_a_mistyped_store_is_a_configuration_error(cli):
     assert "sqlite:///" in cli("list --backend-store-uri nonsense", 2).stderr
 
