@@ -9,6 +9,7 @@ from typing import Any, Generic, ParamSpec, Self, TypeVar, cast
 import opengrade
 from opengrade.integrations import capture
 from opengrade.models.catalog import ProjectResponse
+from opengrade.pricing import Prices
 from opengrade.runtime.active import Activation, current_runtime, scoped_to
 from opengrade.runtime.instance import Runtime
 from opengrade.runtime.manual import Tracing
@@ -85,6 +86,8 @@ class Opengrade(Tracing):
         store: False keeps nothing on disk, for tracing to OTLP alone.
         capture_content: False keeps questions, prompts, documents and answers out of every span,
             the store and the judge's cache.
+        prices: By a model's name, US dollars for a million prompt tokens and for a million
+            completion tokens. They win over the price table.
         settings: All settings at once, instead of the environment's.
         more: Any other field of `Settings`.
 
@@ -102,10 +105,12 @@ class Opengrade(Tracing):
         otlp_endpoint: str | None = None,
         store: bool = True,
         capture_content: bool = True,
+        prices: Prices | None = None,
         settings: Settings | None = None,
         **more: Any,
     ) -> None:
         more |= {"tracking_uri": tracking_uri, "api_key": api_key, "otlp_endpoint": otlp_endpoint}
+        more["prices"] = prices
         more["project"] = None if project is _DEFAULT_PROJECT else project
         more["store"] = None if store else False
         more["capture_content"] = None if capture_content else False

@@ -5,13 +5,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from opengrade.integrations.registry import integrations_for
+from opengrade.pricing import Prices
 
 if TYPE_CHECKING:
     from opengrade.judge import Judge, JudgeSession
     from opengrade.judge.backend import Backend
 
 
-def open_judge(given: Any, *, home: Path | None, capture_content: bool) -> "JudgeSession | None":
+def open_judge(
+    given: Any, *, home: Path | None, capture_content: bool, prices: Prices | None = None
+) -> "JudgeSession | None":
     """Open a session on a Judge or a framework's model.
 
     With None it is on the judge that the environment names, if there is one. With no `home`,
@@ -24,7 +27,9 @@ def open_judge(given: Any, *, home: Path | None, capture_content: bool) -> "Judg
     from opengrade.judge import Judge, JudgeSession
 
     judge = given if isinstance(given, Judge) else Judge(given)
-    return JudgeSession(judge, _backend(judge), home=home, capture_content=capture_content)
+    return JudgeSession(
+        judge, _backend(judge), home=home, capture_content=capture_content, prices=prices or {}
+    )
 
 
 def _backend(judge: "Judge") -> "Backend":

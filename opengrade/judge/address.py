@@ -17,11 +17,12 @@ _SHORTEST_KEY_IN_PATH = 16
 class Address:
     def __init__(self, judge: Judge) -> None:
         configured = variable("OPENGRADE_JUDGE_BASE_URL")
-        self._parts = parts = _route(judge.base_url or configured or OPENAI_URL)
+        sdk_url = variable("OPENAI_BASE_URL") or OPENAI_URL
+        self._parts = parts = _route(judge.base_url or configured or sdk_url)
         self.url = parts.geturl()
         self.host = parts.netloc.rpartition("@")[2]
         is_openai = parts == _route(OPENAI_URL)
-        self._key = (judge.api_key or "").strip() or _key_for(parts, configured, is_openai)
+        self._key = (judge.api_key or "").strip() or _key_for(parts, configured, sdk_url)
         self._extra_headers = judge.headers
         self.lacks_key = is_openai and not self._key and not judge.headers
         if not all(_HEADER_TEXT.fullmatch(text) for text in self.headers.values()):
@@ -77,11 +78,18 @@ def scrub_known(text: str, secrets: list[str | None]) -> str:
     return scrub_text(text)
 
 
-def _key_for(parts: SplitResult, configured_url: str | None, is_openai: bool) -> str | None:
+def _key_for(parts: SplitResult, configured_url: str | None, sdk_url: str) -> str | None:
     """A key in the environment goes only to the URL that it was set for."""
     meant_for_here = configured_url is None or _route(configured_url) == parts
     own = variable("OPENGRADE_JUDGE_API_KEY") if meant_for_here else None
-    return own or (variable("OPENAI_API_KEY") if is_openai else None)
+    return own or (variable("OPENAI_API_KEY") if _leads_to(sdk_url, parts) else None)
+
+
+def _leads_to(base_url: str, parts: SplitResult) -> bool:
+    try:
+        return _route(base_url) == parts
+    except ValueError:
+        return False
 
 
 def _route(base_url: str) -> SplitResult:
@@ -92,7 +100,10 @@ def _route(base_url: str) -> SplitResult:
         is_valid = False
     if not is_valid:
         # Not quoted, since it may hold a key in a form that can't be recognised.
-        raise ValueError("The judge's base_url must be a URL such as http://localhost:11434/v1.")
+        raise ValueError(
+            "The judge's base_url must be a URL such as http://localhost:11434/v1. By default it "
+            "is OPENGRADE_JUDGE_BASE_URL, else OPENAI_BASE_URL."
+        )
     path = parts.path.rstrip("/").removesuffix(_ROUTE)
     if not path and (parts.hostname or "").endswith(_AZURE_HOSTS):
         path = "/openai/v1"

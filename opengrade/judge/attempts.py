@@ -1,6 +1,7 @@
 """The tries at one question: how each reply is checked, and how the next try differs."""
 
 import random
+import re
 from dataclasses import replace
 
 from opengrade.judge.backend import Reply, Request
@@ -22,6 +23,9 @@ _MAX_COSTLY_RETRIES = 2
 _MAX_ROOM = 16
 _QUEUED_TRIES_PER_RETRY = 10
 _SMALLEST_WINDOW = 1000
+_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
+"""The letters of Thai, Lao, Burmese, Khmer, Japanese and Chinese, where words have no spaces."""
+_UNSPACED_LETTERS_IN_A_TOKEN = 5
 _jitter = random.Random()
 
 
@@ -41,7 +45,9 @@ class Attempts:
             self._check_nothing_was_cut(reply.prompt_tokens)
             if reply.is_cut_off:
                 raise OutOfRoom
-            if reply.finish_reason == "content_filter":
+            if reply.ending == "error":
+                raise Unavailable("The judge's server failed in the middle of its reply.")
+            if reply.is_filtered:
                 raise Failure("The provider's content filter stopped the judge's reply.")
             return read_verdicts(self.request.question, reply.text)
         except Failure as failure:
@@ -96,9 +102,19 @@ class Attempts:
         if count is None or count < _SMALLEST_WINDOW:
             return
         text = self.request.question.instructions + self.request.prompt
-        if count == self._suspect_count or count < 0.9 * len(text.split()):
+        if count == self._suspect_count or count < 0.9 * _fewest_tokens(text):
             raise too_long(f"The server read only {count} tokens of it.")
-        at_window_size = (count + 4) % 1024 <= 8 and len(text.encode()) > 2 * count
+        at_window_size = _is_window_size(count) and len(text.encode()) > 2 * count
         if at_window_size and self._suspect_count is None:
             self._suspect_count = count
             raise _MaybeCut("The server may have cut the prompt.")
+
+
+def _fewest_tokens(text: str) -> float:
+    unspaced = 0 if text.isascii() else len(_UNSPACED.findall(text))
+    return max(len(text.split()), unspaced / _UNSPACED_LETTERS_IN_A_TOKEN)
+
+
+def _is_window_size(count: int) -> bool:
+    """Whether a count fills a usual window, or is the half of one and two that Ollama keeps."""
+    return (count + 4) % 1024 <= 8 or count % 512 == 2 or count % 500 == 2

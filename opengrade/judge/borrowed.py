@@ -1,7 +1,5 @@
 """What is the same for every framework's model that serves as a judge."""
 
-import uuid
-import weakref
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -9,21 +7,12 @@ from opengrade.judge.address import scrub_known, secrets_in
 from opengrade.judge.backend import Identity, Reply, Request
 from opengrade.judge.dialect import Dialect
 from opengrade.judge.failures import Failure, Unavailable, complaint_in, too_long
-from opengrade.models.plain import digest, dumps, plain
-from opengrade.models.secrets import error_message, is_secret_name, scrub
+from opengrade.judge.model_identity import endpoint_of, identity_of, urls_of
+from opengrade.models.plain import dumps, plain
+from opengrade.models.secrets import error_message, is_secret_name
+from opengrade.pricing import Service
 
-_NAMES = ("model_name", "model", "model_id", "deployment_name", "engine", "model_path")
-_URLS = ("base_url", "api_base", "openai_api_base", "azure_endpoint", "endpoint_url")
-_SETTINGS = (
-    *_NAMES,
-    *_URLS,
-    *("frequency_penalty", "presence_penalty", "repeat_penalty", "logit_bias", "generate_kwargs"),
-    *("thinking_budget", "thinking_dict", "generation_config", "context_window"),
-    *("temperature", "top_p", "top_k", "seed", "reasoning", "reasoning_effort", "thinking"),
-    *("model_kwargs", "additional_kwargs", "extra_body", "system_prompt", "num_ctx"),
-)
 _LIMITS = ("max_tokens", "max_output_tokens", "max_new_tokens", "num_predict")
-_instances: dict[int, str] = {}
 
 
 class BorrowedModel:
@@ -32,17 +21,19 @@ class BorrowedModel:
     ladders: tuple[tuple[str, ...], ...] = (("system",),)
     """The features that `call` may be given, as lists of alternatives."""
 
-    def __init__(self, model: Any, name: str | None = None, settings: Any = None) -> None:
+    def __init__(
+        self,
+        model: Any,
+        name: str | None = None,
+        described: Mapping[str, Any] | None = None,
+        wrappers: Any = None,
+    ) -> None:
+        """`described` is what the model says of itself, and `wrappers` what is bound around it."""
         self.model = model
         self.dialect = Dialect()
-        own = {key: getattr(model, key, None) for key in _SETTINGS}
-        name = next((own[key] for key in _NAMES if own[key] and isinstance(own[key], str)), name)
-        kind = type(model).__name__
-        # With no name, nothing says that two objects of a class are the same model.
-        instance = "" if name else _instance_token(model)
-        self._identity = Identity(
-            name or kind, digest(scrub(plain([kind, own, settings]))), instance
-        )
+        self._identity = identity_of(model, name, described or {}, wrappers)
+        tier = {"service_tier": getattr(model, "service_tier", None)}
+        self._service = Service(self._identity.model, endpoint_of(model), tier)
 
     def call(self, request: Request, features: Collection[str]) -> Reply:
         raise NotImplementedError
@@ -54,6 +45,9 @@ class BorrowedModel:
                 f"Set them on the {type(self.model).__name__} itself."
             )
         return self._identity
+
+    def service(self, model: str | None) -> Service:
+        return self._service
 
     def send(self, request: Request) -> Reply:
         features = self.dialect.choose(*self.ladders)
@@ -93,6 +87,10 @@ class BorrowedModel:
         ancestry = " ".join(kind.__name__ for kind in type(error).__mro__)
         if "ContextOverflow" in ancestry:
             return too_long(message)
+        # LangChain raises an error that came with a status of 200 as its only argument.
+        stated = error.args[0] if error.args and isinstance(error.args[0], dict) else {}
+        if isinstance(stated.get("code"), int):
+            return self.dialect.failure(features, stated["code"], message, {})
         if "Timeout" in ancestry or "Connect" in ancestry:
             return Unavailable("The judge could not be reached.", message)
         return Failure("The judge failed.", message)
@@ -100,8 +98,7 @@ class BorrowedModel:
     def _secrets(self) -> list[str | None]:
         values = [value for key, value in vars(self.model).items() if is_secret_name(key)]
         texts = [v.get_secret_value() if hasattr(v, "get_secret_value") else v for v in values]
-        urls = [getattr(self.model, key, None) for key in _URLS]
-        texts += [secret for url in urls if isinstance(url, str) for secret in secrets_in(url)]
+        texts += [secret for url in urls_of(self.model) for secret in secrets_in(url)]
         return [text for text in texts if isinstance(text, str)]
 
 
@@ -121,10 +118,3 @@ def _http_details(error: BaseException) -> tuple[int, Mapping[str, str]] | None:
         if isinstance(status, int) and 300 <= status < 600:
             return status, headers or {}
     return None
-
-
-def _instance_token(model: Any) -> str:
-    if id(model) not in _instances:
-        _instances[id(model)] = uuid.uuid4().hex
-        weakref.finalize(model, _instances.pop, id(model), None)
-    return _instances[id(model)]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from typing import Any
 
-from opengrade.judge.failures import Adapted, Failure, Fatal, Refused, http_failure
+from opengrade.judge.failures import Adapted, Failure, Fatal, Refused, Unreadable, http_failure
 from opengrade.judge.questions import Question
 
 FORMATS = ("bounded_schema", "json_schema", "json_object")
@@ -41,8 +41,8 @@ class Dialect:
 
     def failure(self, used: Collection[str], status: int, complaint: str, headers: Any) -> Failure:
         """What an error reply means, to a request that was made with the features in `used`."""
-        failure = http_failure(status, complaint, headers)
-        if status not in _REFUSALS or isinstance(failure, Fatal):
+        failure = http_failure(status, complaint, headers, has_worked=self.has_worked)
+        if status not in _REFUSALS or isinstance(failure, Fatal | Unreadable):
             return failure
         blamed = _first_named(used, complaint)
         if blamed is None and isinstance(failure, Refused) and not self.has_worked:

@@ -16,6 +16,7 @@ from opengrade.judge.dialect import FORMATS, LIMITS, Dialect, messages, response
 from opengrade.judge.failures import Failure, TimedOut, Unavailable, complaint_in
 from opengrade.judge.settings import Judge
 from opengrade.models.plain import digest, dumps
+from opengrade.pricing import Service
 
 if TYPE_CHECKING:
     import httpx
@@ -38,8 +39,9 @@ class Endpoint:
     def identify(self, model: str | None, temperature: float | None) -> Identity:
         if self._address.lacks_key:
             raise ValueError(
-                "The judge has no base_url, so it is OpenAI's, and it has no key. Set "
-                "OPENAI_API_KEY, or pass Judge(model, api_key=...) or Judge(model, base_url=...)."
+                "The judge is OpenAI's, and it has no key. Set OPENAI_API_KEY, or pass "
+                "Judge(model, api_key=...) or Judge(model, base_url=...). While OPENAI_BASE_URL "
+                "is set, OPENAI_API_KEY goes there alone."
             )
         if self._tls is None:
             # Now, before any task runs: on a thread beside busy tasks, loading httpx takes seconds.
@@ -47,6 +49,9 @@ class Endpoint:
                 pass
         settings = [self._routing, self._temperature(temperature), self._judge.extra_body]
         return Identity(model or self._judge.model, digest(settings))
+
+    def service(self, model: str | None) -> Service:
+        return Service(model or self._judge.model, self._address.url, self._judge.extra_body)
 
     def send(self, request: Request) -> Reply:
         with self._lock:
@@ -151,6 +156,7 @@ def _is_not_ours(record: logging.LogRecord) -> bool:
 def _status_within(body: str) -> int:
     """A gateway that has already sent 200 reports the model's error in the body."""
     try:
-        return int(json.loads(body)["error"]["code"])
-    except (ValueError, LookupError, TypeError, RecursionError):
+        reply = json.loads(body)
+        return int((reply.get("error") or reply["choices"][0]["error"])["code"])
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return 502

@@ -14,27 +14,23 @@ LONGEST_WAIT = 120.0
 """Seconds. An endpoint that asks for more is out of quota, not busy."""
 
 _COMPLAINT_KEYS = (
-    "error",
-    "message",
-    "detail",
-    "msg",
-    "loc",
-    "param",
-    "code",
-    "type",
-    "status",
-    "metadata",
-    "raw",
+    *("error", "message", "detail", "msg", "loc", "param", "code", "type", "status"),
+    *("choices", "metadata", "raw", "error_type", "reason", "limit_source"),
+    *("details", "violations", "quotaId", "failed_generation"),
 )
 _NO_CREDIT = re.compile(
     r"insufficient_quota|credit.balance|(?:spend|usage)_limit|billing_(?:hard_limit|not_active)"
-    r"|insufficient (?:balance|credit)|out of credit|credits? (?:has|have) run out",
+    r"|insufficient (?:balance|credit)|out of credit|credits? (?:has|have) run out"
+    r"|budget_exceeded|budget (?:limit |has been )exceeded|key limit exceeded"
+    r"|openrouter_(?:guardrail_budget|workspace_budget|key_limit)|(?-i:PerDay)",
     re.IGNORECASE,
 )
 _QUOTA = re.compile(r"exceeded your current quota", re.IGNORECASE)
 _BAD_KEY = re.compile(r"invalid_api_key|API_KEY_INVALID|API key not valid|a valid API key")
 _NO_MODEL = re.compile(r"model_not_found|invalid.model|not a valid model", re.IGNORECASE)
-_MODERATED = re.compile(r"moderation|flagged|content.(?:filter|policy)", re.IGNORECASE)
+_MODERATED = re.compile(
+    r"moderation|flagged|content.(?:filter|policy)|guardrail|refusal", re.IGNORECASE
+)
 _TOO_LONG = re.compile(
     r"context.(?:length|size|window|limit)|(?:prompt|input) is too long|request too large",
     re.IGNORECASE,
@@ -66,6 +62,10 @@ class Cancelled(Failure):
 
 class Refused(Failure):
     """The endpoint turned a request down, for no reason that is known here."""
+
+
+class Forbidden(Failure):
+    """An endpoint that took earlier requests gave this one a 403: for its text, or for the key."""
 
 
 class Adapted(Failure):
@@ -127,22 +127,33 @@ def _words_in(value: Any) -> Iterator[str]:
     if isinstance(value, str):
         yield value
     elif isinstance(value, list | dict):
+        if isinstance(value, dict) and value.get("patterns"):
+            yield "guardrail"  # OpenRouter gives only the words that set one off.
         members = value if isinstance(value, list) else map(value.get, _COMPLAINT_KEYS)
         for member in members:
             yield from _words_in(member)
 
 
-def http_failure(status: int, complaint: str, headers: Mapping[str, str]) -> Failure:
+def http_failure(
+    status: int, complaint: str, headers: Mapping[str, str], *, has_worked: bool = False
+) -> Failure:
     """What an error reply means. `complaint` is already free of credentials."""
+    if "json_validate_failed" in complaint:  # Groq's word for a reply that broke its schema
+        is_cut_off = "max completion tokens" in complaint
+        return OutOfRoom() if is_cut_off else Unreadable("it is not in the form that was asked for")
     said = f"HTTP {status}: {complaint[:300]}"
     wait = _requested_wait(headers, complaint)
-    # Gemini words a per-minute limit just as OpenAI words spent credit.
-    no_quota = _QUOTA.search(complaint) and wait is None and "RESOURCE_EXHAUSTED" not in complaint
-    if status == 402 or no_quota or _NO_CREDIT.search(complaint):
+    if status == 402 and wait is not None:  # Calls in flight have the credit tied up.
+        status = 429
+    elif "weight_exceeds_budget" in complaint:
+        return Failure("This request could cost more than the judge's credit allows.", said)
+    elif _is_spent(status, complaint, wait):
         return Fatal("The judge's account is out of credit or quota. Add some.", said)
     forbidden = status == 403 and not _MODERATED.search(complaint)
-    if status == 401 or forbidden or _BAD_KEY.search(complaint):
+    if status == 401 or (forbidden and not has_worked) or _BAD_KEY.search(complaint):
         return Fatal("The judge's API key was refused. Check the key and its rights.", said)
+    if forbidden:
+        return Forbidden("The judge refused the request. Check the API key's rights.", said)
     if status in (404, 405) or 300 <= status < 400 or _NO_MODEL.search(complaint):
         advice = "Check the model's name and base_url, which usually ends in /v1."
         return Fatal(f"The judge's model or URL was not found. {advice}", said)
@@ -150,6 +161,12 @@ def http_failure(status: int, complaint: str, headers: Mapping[str, str]) -> Fai
         return too_long(said)
     kind = Failure if _MODERATED.search(complaint) else Refused
     return _passing_failure(status, said, wait) or kind("The judge refused the request.", said)
+
+
+def _is_spent(status: int, complaint: str, wait: float | None) -> bool:
+    # Gemini words a per-minute limit just as OpenAI words spent credit.
+    no_quota = _QUOTA.search(complaint) and wait is None and "RESOURCE_EXHAUSTED" not in complaint
+    return bool(status == 402 or no_quota or _NO_CREDIT.search(complaint))
 
 
 def _passing_failure(status: int, said: str, wait: float | None) -> Failure | None:

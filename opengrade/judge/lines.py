@@ -29,7 +29,11 @@ class Lines:
     """Sends requests for any number of threads, at most `size` at a time."""
 
     def __init__(
-        self, size: int, timeout: float, admit: Callable[[], None], send: Callable[[Request], Reply]
+        self,
+        size: int,
+        timeout: float,
+        admit: Callable[[Request], None],
+        send: Callable[[Request], Reply],
     ) -> None:
         """`admit` runs just before each `send`, outside the timeout. It may wait, or raise."""
         self._timeout, self._admit, self._send = timeout, admit, send
@@ -51,7 +55,7 @@ class Lines:
             call.outcomes.put(Cancelled())
 
     def _make_call(self, call: _Call) -> Reply:
-        self._admit()
+        self._admit(call.request)
         call.deadline = time.monotonic() + self._timeout
         context = Context()
         context.run(suppressed.set, True)

@@ -7,14 +7,25 @@ from weakref import WeakValueDictionary
 
 from opengrade.judge.attempts import Attempts
 from opengrade.judge.backend import Backend, Identity, Reply, Request
+from opengrade.judge.bill import Bill
 from opengrade.judge.cache import VerdictCache
-from opengrade.judge.failures import Cancelled, Failure, Fatal, RateLimited, Unavailable
+from opengrade.judge.failures import (
+    Cancelled,
+    Failure,
+    Fatal,
+    Forbidden,
+    RateLimited,
+    TimedOut,
+    Unavailable,
+)
 from opengrade.judge.lines import Lines
 from opengrade.judge.questions import Question, Verdicts
 from opengrade.judge.settings import Judge
 from opengrade.models.experiments import JudgeUsage
+from opengrade.pricing import Prices
 
 _FAILURES_IN_AN_OUTAGE = 8
+_REFUSALS_OF_A_KEY = 3
 _LONGEST_OUTAGE = 120.0
 
 
@@ -22,7 +33,13 @@ class JudgeSession:
     """Blocking, and safe to call from any number of threads."""
 
     def __init__(
-        self, judge: Judge, backend: Backend, *, home: Path | None, capture_content: bool
+        self,
+        judge: Judge,
+        backend: Backend,
+        *,
+        home: Path | None,
+        capture_content: bool,
+        prices: Prices,
     ) -> None:
         self.max_concurrency = judge.max_concurrency
         self.stopped: str | None = None
@@ -39,22 +56,34 @@ class JudgeSession:
         self._lines = Lines(judge.max_concurrency, judge.timeout, self._admit, self._send)
         self._being_asked: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
         self._halted = threading.Event()
-        self._usage = JudgeUsage(prompt_tokens=0, completion_tokens=0)
-        self._prices = judge.prices
+        self._bill = Bill(judge, backend, prices)
         self._room = 1
         self._resume_at = 0.0
         self._last_reply: float | None = None
-        self._unanswered = 0
+        self._unanswered = self._forbidden = 0
 
     def identify(self, model: str | None = None, temperature: float | None = None) -> Identity:
         """Who answers under a metric's own settings. Raises ValueError if no one can."""
-        return self._backend.identify(model, temperature)
+        identity = self._backend.identify(model, temperature)
+        if self._judge.max_usd is not None and not self.has_price(model):
+            raise ValueError(
+                f"max_usd needs the price of {identity.model!r}, which is not known at this "
+                "endpoint. Give the US dollars for a million prompt and completion tokens, as in "
+                f"Opengrade(prices={{{identity.model!r}: (0.4, 1.6)}}), or use max_calls."
+            )
+        return identity
+
+    def has_price(self, model: str | None = None) -> bool:
+        """Whether the cost of calls to a metric's own model, or to the judge's, can be told."""
+        return self._bill.has_price(model)
 
     def ask(self, question: Question) -> Verdicts:
         """The judge's verdicts, from the cache if it has them. Raises a Failure."""
         if self._cache is None:
             return self._ask(question)
-        key = self._cache.key(self.identify(question.model, question.temperature), question)
+        key = self._cache.key(
+            self._backend.identify(question.model, question.temperature), question
+        )
         with self._lock:
             turn = self._being_asked.setdefault(key, threading.Semaphore())
         # Equal questions take turns, so that the first pays for them all.
@@ -63,23 +92,17 @@ class JudgeSession:
                 verdicts = self._ask(question)
                 self._cache.put(key, verdicts)
                 return verdicts
-        with self._lock:
-            self._usage.cached += 1
+        self._bill.count_cached()
         return verdicts
 
     def usage(self) -> JudgeUsage:
-        with self._lock:
-            usage = self._usage.model_copy()
-        prices, read, written = self._prices, usage.prompt_tokens, usage.completion_tokens
-        if usage.calls == 0:
-            usage.cost_usd = 0.0
-        elif prices and read is not None and written is not None:
-            usage.cost_usd = (read * prices[0] + written * prices[1]) / 1e6
-        return usage
+        """The calls, tokens and dollars so far."""
+        return self._bill.usage()
 
     def cancel(self) -> None:
         """Make no more calls, and stop waiting for those in flight."""
         self._halted.set()
+        self._bill.close()
         self._lines.close()
 
     def close(self) -> None:
@@ -91,6 +114,11 @@ class JudgeSession:
             return self._keep_trying(Attempts(question, self._judge.max_retries, self._room))
         except Fatal as failure:
             raise self._stop(failure) from None
+        except Forbidden as failure:
+            self._forbidden += 1
+            if self._forbidden >= _REFUSALS_OF_A_KEY:
+                self._stop(failure)
+            raise
         except Unavailable as failure:
             if not isinstance(failure, RateLimited) and self._is_outage():
                 self._stop(failure)
@@ -117,42 +145,29 @@ class JudgeSession:
             if self._halted.wait(left):
                 return
 
-    def _admit(self) -> None:
+    def _admit(self, request: Request) -> None:
         self._sleep_until(self._resume_at)
-        self._count_call()
+        if self._halted.is_set() or not self._bill.begin(request):
+            raise Failure(self.stopped) if self.stopped else Cancelled()
+        self._note_activity()
 
     def _send(self, request: Request) -> Reply:
         """What a reply means for other calls takes effect here, before this line makes the next."""
+        reply, timed_out = None, False
         try:
             reply = self._backend.send(request)
         except Fatal as failure:
             raise self._stop(failure) from None
         except Unavailable as failure:
+            timed_out = isinstance(failure, TimedOut)
             self._resume_at = max(self._resume_at, time.monotonic() + (failure.wait or 0))
             raise
         finally:
+            self._bill.end(request, reply, may_be_billed=timed_out)
             self._note_activity()
-        self._count_reply(reply, request.question.model)
+        with self._lock:
+            self._last_reply, self._unanswered, self._forbidden = time.monotonic(), 0, 0
         return reply
-
-    def _count_call(self) -> None:
-        with self._lock:
-            if self._halted.is_set():
-                raise Failure(self.stopped) if self.stopped else Cancelled()
-            if self._usage.calls == self._judge.max_calls:
-                raise Fatal(f"The judge reached max_calls={self._usage.calls}. Raise it to go on.")
-            self._usage.calls += 1
-        self._note_activity()
-
-    def _count_reply(self, reply: Reply, model: str | None) -> None:
-        if model is not None and model != self.identify().model:
-            self._prices = None  # they are those of the judge's own model
-        with self._lock:
-            usage = self._usage
-            # No prompt is empty: a server that counts 0 does not count.
-            usage.prompt_tokens = _add(usage.prompt_tokens, reply.prompt_tokens or None)
-            usage.completion_tokens = _add(usage.completion_tokens, reply.completion_tokens)
-            self._last_reply, self._unanswered = time.monotonic(), 0
 
     def _note_activity(self, lasting: float = 0) -> None:
         self.last_activity = max(self.last_activity, time.monotonic() + lasting)
@@ -170,9 +185,5 @@ class JudgeSession:
         with self._lock:
             self.stopped = self.stopped or f"Judging stopped. {reason}"
             self._halted.set()
-            return Failure(self.stopped)
-
-
-def _add(total: int | None, count: int | None) -> int | None:
-    """A total with an unknown part is unknown."""
-    return None if total is None or count is None else total + count
+        self._bill.close()
+        return Failure(self.stopped)

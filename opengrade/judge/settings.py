@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
+from opengrade.pricing import check_price
+
 
 def variable(name: str) -> str | None:
     return os.environ.get(name, "").strip() or None
@@ -19,14 +21,16 @@ class Judge:
         model: A model's name at an OpenAI-compatible endpoint, a LangChain chat model or a
             LlamaIndex LLM. A framework's model brings its own URL, key and temperature.
         base_url: The endpoint, such as `http://localhost:11434/v1`. By default
-            `OPENGRADE_JUDGE_BASE_URL`, else OpenAI's.
-        api_key: By default `OPENGRADE_JUDGE_API_KEY`, else, for OpenAI alone, `OPENAI_API_KEY`.
+            `OPENGRADE_JUDGE_BASE_URL`, else `OPENAI_BASE_URL`, else OpenAI's.
+        api_key: By default `OPENGRADE_JUDGE_API_KEY`, else `OPENAI_API_KEY` if the endpoint is
+            the one that the openai SDK would use.
         max_concurrency: The most calls in flight.
         max_calls: The most requests that one experiment may send, retries included.
+        max_usd: The most US dollars that it may spend. Refused if the model's price is unknown.
         timeout: Seconds to wait for one reply.
         max_retries: How often a failed call is tried again.
         prices: US dollars for a million prompt tokens and for a million completion tokens.
-            They are for `model` alone, so a metric with another makes the cost unknown.
+            They are for `model` alone, and win over `Opengrade(prices=)` and the price table.
         cache: Whether verdicts are kept on disk and used again.
         temperature: Left out of requests once the endpoint refuses it.
         headers: More HTTP headers, as a gateway may need.
@@ -39,9 +43,10 @@ class Judge:
     api_key: str | None = None
     max_concurrency: int = 8
     max_calls: int | None = None
+    max_usd: float | None = None
     timeout: float = 120.0
     max_retries: int = 4
-    prices: tuple[float, float] | None = None
+    prices: tuple[float, ...] | None = None
     cache: bool = True
     temperature: float = 0.0
     headers: Mapping[str, str] = field(default_factory=dict)
@@ -54,8 +59,10 @@ class Judge:
         check_number("temperature", self.temperature)
         if self.max_calls is not None:
             check_number("max_calls", self.max_calls, whole=True)
+        if self.max_usd is not None:
+            check_number("max_usd", self.max_usd)
         if self.prices is not None:
-            _check_prices(self.prices)
+            check_price(self.prices, fewest=2)
         if not isinstance(self.extra_body, Mapping) or not _is_text_map(self.headers):
             raise ValueError("extra_body must be a dict, and headers a dict of text to text.")
         self._check_model()
@@ -89,13 +96,3 @@ def check_number(
 
 def _is_text_map(value: Any) -> bool:
     return isinstance(value, Mapping) and all(isinstance(text, str) for text in value.values())
-
-
-def _check_prices(prices: Any) -> None:
-    if not isinstance(prices, tuple | list) or len(prices) != 2:
-        raise ValueError(
-            "prices is a pair: US dollars for a million prompt tokens and for a million "
-            f"completion tokens, such as (0.15, 0.6); got {prices!r}."
-        )
-    for price in prices:
-        check_number("A price", price)

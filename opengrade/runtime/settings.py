@@ -1,9 +1,12 @@
 """The settings of one Opengrade instance, and the variables that they default to."""
 
+import json
 import os
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Self
+
+from opengrade.pricing import Prices, check_prices
 
 _SWITCHES = {"1": True, "true": True, "yes": True, "on": True}
 _SWITCHES |= {"0": False, "false": False, "no": False, "off": False}
@@ -35,9 +38,11 @@ class Settings:
     quiet: bool = False
     disabled: bool = False
     disable_git: bool = False
+    prices: Prices = field(default_factory=dict, hash=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "home", Path(self.home).expanduser().absolute())
+        check_prices(self.prices)
 
     @classmethod
     def from_env(cls, **overrides: Any) -> Self:
@@ -49,8 +54,16 @@ class Settings:
             text = os.environ.get(variable, "").strip()
             if text and not (names_project and setting.name.startswith("project")):
                 value = _switch(variable, text) if setting.type is bool else text
-                values.setdefault(setting.name, value)
+                is_json = setting.name == "prices"
+                values.setdefault(setting.name, _json(variable, text) if is_json else value)
         return cls(**values)
+
+
+def _json(variable: str, text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        raise ValueError(f'{variable} must be JSON, such as {{"my-model": [0.4, 1.6]}}.') from None
 
 
 def _switch(variable: str, text: str) -> bool:

@@ -21,6 +21,7 @@ def runtime_for(og: Any = None, client: Any = None, project: str | None = None) 
             capture_content=runtime.settings.capture_content and theirs.capture_content,
             otlp_endpoint=runtime.settings.otlp_endpoint,
             quiet=runtime.settings.quiet,
+            prices=runtime.settings.prices,
         )
         if not client.names_project:
             settings = replace(settings, project=runtime.settings.project)
@@ -31,4 +32,6 @@ def runtime_for(og: Any = None, client: Any = None, project: str | None = None) 
 def open_session_judge(runtime: Runtime) -> "JudgeSession | None":
     settings = runtime.settings
     home = settings.home if settings.store else None
-    return open_judge(runtime.judge, home=home, capture_content=settings.capture_content)
+    return open_judge(
+        runtime.judge, home=home, capture_content=settings.capture_content, prices=settings.prices
+    )

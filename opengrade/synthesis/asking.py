@@ -32,7 +32,9 @@ class Writer:
         # Drafts are made of users' text, which capture_content=False keeps off the disk.
         home = settings.home if settings.store and settings.capture_content else None
         given = runtime.judge if llm is None else llm
-        session = open_judge(given, home=home, capture_content=settings.capture_content)
+        session = open_judge(
+            given, home=home, capture_content=settings.capture_content, prices=settings.prices
+        )
         if session is None:
             raise ValueError(
                 "Writing questions needs a model. Pass llm=Judge('a model name'), give the "

@@ -13,6 +13,10 @@ from opengrade.tracing.record import suppressed
 
 _PROMPT_KEYS = ("prompt_tokens", "input_tokens", "prompt_token_count", "inputTokens")
 _COMPLETION_KEYS = ("completion_tokens", "output_tokens", "candidates_token_count", "outputTokens")
+_TOTAL_KEYS = ("total_tokens", "total_token_count")
+_CACHE_READ_APART = ("cache_read_input_tokens", "cacheReadInputTokens")
+_CACHE_WRITE_APART = ("cache_creation_input_tokens", "cacheWriteInputTokens")
+"""Anthropic and Bedrock leave these out of their count of the prompt."""
 _FINISH_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason")
 
 
@@ -52,5 +56,18 @@ def _reply(response: ChatResponse) -> Reply:
         values = (place.get(key) for place in places if isinstance(place, dict) for key in keys)
         return next((value for value in values if value is not None), None)
 
-    counts = (token_count(first(_PROMPT_KEYS)), token_count(first(_COMPLETION_KEYS)))
-    return Reply(response.message.content or "", first(_FINISH_KEYS), *counts)
+    reply = Reply(response.message.content or "", first(_FINISH_KEYS))
+    model, usage = first(("model", "model_version")), raw.get("usage")
+    if isinstance(usage, dict) and "prompt_tokens" in usage:
+        return reply.with_usage(usage, model)
+    read = token_count(first(_CACHE_READ_APART)) or 0
+    written = token_count(first(_CACHE_WRITE_APART)) or 0
+    prompt = token_count(first(_PROMPT_KEYS))
+    cached = read or first(("cached_content_token_count",))
+    usage = {
+        "prompt_tokens": prompt and prompt + read + written,
+        "completion_tokens": first(_COMPLETION_KEYS),
+        "total_tokens": first(_TOTAL_KEYS),
+        "prompt_tokens_details": {"cached_tokens": cached, "cache_write_tokens": written},
+    }
+    return reply.with_usage(usage, model)

@@ -6,11 +6,11 @@ from opengrade.integrations.wire.formats.embeddings import (
     embedded_text,
     tokens_of,
 )
-from opengrade.integrations.wire.formats.openai import stated_cost
 from opengrade.integrations.wire.formats.parts import ChatFormat, Json, as_text, mapping
 from opengrade.integrations.wire.requests import Request
 from opengrade.models import attributes as names
 from opengrade.models.secrets import scrub_text
+from opengrade.pricing import stated_cost
 from opengrade.tracing.record import (
     Message,
     ModelCall,

@@ -10,10 +10,10 @@ from opengrade.integrations.wire.cache import disk
 from opengrade.integrations.wire.cache.disk import Entry, Timing, key_of
 from opengrade.integrations.wire.cache.run import RunCache
 from opengrade.integrations.wire.formats.embeddings import EmbeddingFormat, tokens_of
-from opengrade.integrations.wire.formats.openai import stated_cost
 from opengrade.integrations.wire.formats.parts import Json, count, mapping
 from opengrade.integrations.wire.requests import Request
 from opengrade.models.errors import OpengradeError
+from opengrade.pricing import stated_cost
 
 _JSON = "application/json"
 _OF_THE_WHOLE_BATCH = ("usage", "prompt_eval_count")

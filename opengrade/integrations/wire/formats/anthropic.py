@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from opengrade.integrations.wire.formats.openai import stated_cost
 from opengrade.integrations.wire.formats.parts import (
     ChatFormat,
     Draft,
@@ -15,6 +14,7 @@ from opengrade.integrations.wire.formats.parts import (
     system_message,
     text,
 )
+from opengrade.pricing import stated_cost
 from opengrade.tracing.record import Message, ModelCall
 
 _MAX_DEPTH = 8

@@ -14,11 +14,10 @@ from opengrade.integrations.wire.formats.parts import (
     system_message,
     text,
 )
+from opengrade.pricing import stated_cost
 from opengrade.tracing.record import Message, ModelCall
 
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
-_TICKS_PER_DOLLAR = 10**10
-_MOST_DOLLARS = 10**9
 
 
 def read_messages(messages: Any) -> list[Message]:
@@ -44,16 +43,6 @@ def add_message(draft: Draft, message: Json, *, is_piece: bool = False) -> None:
         draft.add_tool_call(call.get("id"), function.get("name"), arguments, place)
     if function := mapping(message.get("function_call")):
         draft.add_tool_call(None, function.get("name"), function.get("arguments"), -1)
-
-
-def stated_cost(usage: Json) -> float | None:
-    """The dollars in a reply's usage, as OpenRouter, Perplexity, DeepInfra and xAI give them."""
-    cost = usage.get("cost", usage.get("estimated_cost"))
-    if isinstance(cost, dict):
-        cost = cost.get("total_cost")
-    if cost is None and (ticks := count(usage.get("cost_in_usd_ticks"))) is not None:
-        cost = ticks / _TICKS_PER_DOLLAR
-    return float(cost) if isinstance(cost, int | float) and 0 <= cost < _MOST_DOLLARS else None
 
 
 def _read_turn(turn: Json) -> list[Message]:
