@@ -81,6 +81,8 @@ def deltas(*parts):
         (sse("event: a\ndata: Rome", "event: b\ndata: It is Paris."), "b"),
         (lines({"response": "It is "}, {"response": "Paris."}, {"response": "", "n": 2}), None),
         (lines({"token": "It is "}, {"token": "Paris."}, kind="application/json"), None),
+        (lines({"token": "It is "}, {"token": "Paris."}, kind="text/event-stream"), None),
+        (Response("It is Paris.", media_type="text/event-stream"), None),
     ],
 )
 def test_the_answer_is_read_from_any_kind_of_reply(og, reply, path):

@@ -20,6 +20,9 @@ def builders(module):
     return [one for one in filter(isfunction, found) if "app" in vars(one)]
 
 
-@pytest.mark.parametrize("build", [*builders("plain_apps"), *builders("framework_apps")])
+MODULES = ("plain_apps", "framework_apps", "interface_apps")
+
+
+@pytest.mark.parametrize("build", [build for module in MODULES for build in builders(module)])
 def test_input_answer_documents_query_and_usage_are_right(provider, build):
     assert [(part, fault) for part, fault in faults(provider, build) if fault] == []

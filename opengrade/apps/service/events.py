@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import orjson
 
 _LINE_END = re.compile(r"\r\n|\r|\n")
+_FIELD = re.compile(r"^(data|event|id|retry)?:", re.MULTILINE)
 _END_MARKS = ("[DONE]", "[END]")
 NOT_JSON: Any = object()
 
@@ -27,8 +28,12 @@ def parsed(text: str) -> Any:
 
 
 def events_in(text: str, content_type: str) -> list[Event] | None:
-    """The events of a stream, or None for a reply that is none. Many streams state no type."""
-    if "event-stream" in content_type or text.startswith(("data:", "event:")):
+    """The events of a stream, or None for a reply that is none.
+
+    Many streams state no type, and many that say they are server-sent events are not.
+    """
+    says_events = "event-stream" in content_type
+    if text.startswith(("data:", "event:")) or (says_events and _FIELD.search(text)):
         return _decoded([event for event in _server_sent(text) if event.data not in _END_MARKS])
     lines = [line for line in _LINE_END.split(text) if line.strip()]
     states_lines = any(mark in content_type for mark in ("ndjson", "jsonl", "json-lines"))
