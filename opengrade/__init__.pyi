@@ -15,6 +15,7 @@ from .experiments.logged import score
 from .experiments.rescoring.rescore import evaluate_experiment
 from .experiments.rescoring.result import EvaluationResult, TestCase, TestResult
 from .experiments.sweep import asweep, sweep
+from .exporting import export_experiment
 from .handle import Opengrade, current, flush, instrument, uninstrument
 from .integrations.target import adapt
 from .judge import Judge
@@ -35,7 +36,6 @@ from .models.scores import Sample, Score
 from .results.calibration import Calibration, calibrate
 from .results.deleting import delete, prune
 from .results.experiment import ExperimentResult
-from .results.export import export_experiment
 from .results.stored import compare, get_experiment
 from .results.sweep import SweepResult, SweepRun
 from .results.traces import traces

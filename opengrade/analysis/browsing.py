@@ -1,7 +1,7 @@
 """Choosing and ordering an experiment's items for a person to read."""
 
 import zlib
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from opengrade.analysis.columns import ERRORED
 from opengrade.analysis.sheet import DIAGNOSES, ScoreSheet
 from opengrade.analysis.summary import Positions, floats, worst_items
-from opengrade.models.runs import Diagnosis
+from opengrade.models.runs import Diagnosis, Run
+from opengrade.models.scores import FAIL
 
-Show = Literal["all", "failed", "flaky", "unscored", "unlabelled", "labelled"]
+Show = Literal["all", "failed", "flaky", "unscored", "empty", "unlabelled", "labelled"]
 Order = Literal["worst", "dataset", "random"]
 Mask = NDArray[np.bool_]
 _RETRIEVAL_STAGES = ("not_retrieved", "dropped", "ranked_too_low")
@@ -22,7 +23,8 @@ _RETRIEVAL_STAGES = ("not_retrieved", "dropped", "ranked_too_low")
 @dataclass(frozen=True)
 class Selection:
     show: Show = "all"
-    stage: Diagnosis | None = None
+    stage: Diagnosis | Literal["unknown"] | None = None
+    """`unknown` is for the items that failed where the stage can't be told."""
     metric: str | None = None
     """Only the items that failed this metric."""
     group: str | None = None
@@ -40,7 +42,8 @@ def masks(sheet: ScoreSheet, labelled: Collection[str]) -> dict[Show, Mask]:
     """The items of each kind. One that has not run yet is of none."""
     errors = floats(sheet.failed)
     ran, failed, flaky = ~np.isnan(errors), errors > 0, (errors > 0) & (errors < 1)
-    unscored, has_label = np.zeros_like(ran), np.zeros_like(ran)
+    unscored, empty, has_label = np.zeros_like(ran), np.zeros_like(ran), np.zeros_like(ran)
+    empty[sheet.empty] = True
     for column in sheet.columns.values():
         passes = floats(column.passes)
         failed |= passes < 1
@@ -53,6 +56,7 @@ def masks(sheet: ScoreSheet, labelled: Collection[str]) -> dict[Show, Mask]:
         "failed": failed,
         "flaky": flaky,
         "unscored": unscored,
+        "empty": empty,
         "unlabelled": ran & ~has_label,
         "labelled": has_label,
     }
@@ -61,8 +65,11 @@ def masks(sheet: ScoreSheet, labelled: Collection[str]) -> dict[Show, Mask]:
 def narrowed(sheet: ScoreSheet, selection: Selection) -> Mask:
     """The items at the selection's stage, metric and group. An unknown name matches none."""
     chosen = np.ones(len(sheet.ids), dtype=bool)
-    if selection.stage:
-        chosen &= np.frombuffer(sheet.diagnoses, dtype=np.uint8) == DIAGNOSES.index(selection.stage)
+    stages = np.frombuffer(sheet.diagnoses, dtype=np.uint8)
+    if selection.stage == "unknown":
+        chosen &= (stages == DIAGNOSES.index(None)) & masks(sheet, ())["failed"]
+    elif selection.stage:
+        chosen &= stages == DIAGNOSES.index(selection.stage)
     if selection.metric:
         column = sheet.columns.get(selection.metric)
         chosen &= floats(column.passes) < 1 if column else False
@@ -83,6 +90,17 @@ def in_order(sheet: ScoreSheet, order: Order) -> Positions:
         return everything
     worst = worst_items(sheet)
     return np.concatenate([worst, np.delete(everything, worst)])
+
+
+def telling_run(repeats: Sequence[Run], metric: str | None = None) -> Run:
+    """Choose the repeat to read: one that failed, on `metric` if any, at the earliest stage."""
+
+    def order(run: Run) -> tuple[bool, bool, int, int]:
+        failed = {name for name, score in run.scores.items() if score.label == FAIL}
+        is_fine = not failed and run.error is None
+        return metric not in failed, is_fine, DIAGNOSES.index(run.diagnosis), run.repeat
+
+    return min(repeats, key=order)
 
 
 def funnel(sheet: ScoreSheet) -> list[FunnelStep]:

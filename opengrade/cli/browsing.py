@@ -13,7 +13,7 @@ Ref = Annotated[str, Argument(help=REF_HELP)]
 
 
 def list_experiments(
-    search: Annotated[str | None, Argument(help="Part of a name, version or param.")] = None,
+    search: Annotated[str | None, Argument(help="Part of a name, alias, version or param.")] = None,
     limit: Annotated[int, Option(min=1, metavar="N", help="How many to show.")] = 20,
     as_json: AsJson = False,
     project: Project = None,
@@ -122,32 +122,41 @@ def export(
     ] = None,
     format: Annotated[
         str | None,
-        Option(metavar="json|csv|jsonl", help="By default the file's suffix, else json."),
+        Option(metavar="json|csv|jsonl|html", help="By default the file's suffix, else json."),
     ] = None,
     include_content: Annotated[
         bool, Option("--include-content", help="Put questions, documents and answers in the json.")
     ] = False,
+    baseline: Annotated[
+        str | None, Option(metavar="REF", help="For html: compare with this, item by item.")
+    ] = None,
     project: Project = None,
     project_id: ProjectId = None,
     store: StoreUri = None,
 ) -> None:
-    """Write an experiment as a baseline file, or as CSV or JSON Lines.
+    """Write an experiment as a baseline file, CSV, JSON Lines or an HTML report.
 
-    The json file, which --baseline takes, holds only ids, scores and settings. The other two have
-    one row a run, with everything.
+    The json file, which --baseline takes, holds only ids, scores and settings. CSV and JSON Lines
+    have one row a run, with everything. The report opens with no server, shows questions and
+    answers, and may also be of a sweep, by its name.
 
     \b
     Example:
       opengrade export alias:production -o baseline.json
       opengrade export reranker -o runs.csv
+      opengrade export reranker --baseline alias:production -o report.html
     """
-    from opengrade.results.export import export_bytes, export_experiment
+    from opengrade.exporting import export_bytes, export_experiment
     from opengrade.runtime.active import Activation
 
     runtime = open_runtime(project, project_id, store)
     if path is None:
-        Output().write(export_bytes(runtime, experiment, format or "json", include_content))
+        Output().write(
+            export_bytes(runtime, experiment, format or "json", include_content, baseline)
+        )
         return
     with Activation(runtime):
-        export_experiment(experiment, path, format=format, include_content=include_content)
+        export_experiment(
+            experiment, path, format=format, include_content=include_content, baseline=baseline
+        )
     say(f"Wrote {path}")

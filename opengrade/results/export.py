@@ -2,7 +2,6 @@
 
 import csv
 import io
-import os
 from collections.abc import Iterator
 from operator import attrgetter
 from pathlib import Path
@@ -19,40 +18,15 @@ from opengrade.results.experiment import ExperimentResult
 from opengrade.results.lookup import find_experiment
 from opengrade.results.stored import load_result
 from opengrade.runtime.instance import Runtime
-from opengrade.scoring.session import runtime_for
 from opengrade.store.protocol import Store
 
-FORMATS = ("json", "csv", "jsonl")
-_OTHER_FORMATS = ("xlsx", "xls", "parquet", "tsv", "ndjson", "yaml", "yml", "xml", "html", "md")
-"""These are refused, since JSON in a file of such a name would not open."""
+DATA_FORMATS = ("json", "csv", "jsonl")
 _BATCH = 500
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
 
-def export_experiment(
-    ref: Any,
-    path: str | os.PathLike[str],
-    *,
-    format: str | None = None,
-    include_content: bool = False,
-    project: str | None = None,
-    og: Any = None,
-) -> Path:
-    """Write an experiment to a file, in the `format` that its suffix names by default.
-
-    `json` is what `baseline=` takes: ids, scores and settings, with questions, documents and
-    answers only if `include_content`. `csv` and `jsonl` have one row a run, with everything.
-    """
-    path = Path(path)
-    suffix = path.suffix.lower().removeprefix(".")
-    format = format or (suffix if suffix in FORMATS + _OTHER_FORMATS else "json")
-    write_file(path, export_bytes(runtime_for(og, project=project), ref, format, include_content))
-    return path
-
-
-def export_bytes(runtime: Runtime, ref: Any, format: str, include_content: bool) -> bytes:
-    if format not in FORMATS:
-        raise ValueError(f"The format is one of {', '.join(FORMATS)}; got {format!r}.")
+def data_bytes(runtime: Runtime, ref: Any, format: str, include_content: bool) -> bytes:
+    """Write out an experiment in one of `DATA_FORMATS`."""
     experiment = find_experiment(runtime, ref)
     if format != "json":
         rows = list(_rows(load_result(runtime, experiment)))

@@ -1,51 +1,13 @@
 """The pages in a real browser, which may log no error and call no other host."""
 
-from urllib.parse import urlsplit
-
 import pytest
 
 import opengrade
-from opengrade.server import create_app
 from tests.pages import shop
-from tests.store.servers import running
+from tests.pages.browser import expect
 
-playwright = pytest.importorskip("playwright.sync_api")
-expect = playwright.expect
-pytestmark = pytest.mark.skipif(shop.CHROMIUM is None, reason="Chromium is not on PATH")
+pytestmark = pytest.mark.usefixtures("site")
 MARKUP = "</textarea></title>\"'><img src=x onerror=alert(1)><script>alert(1)</script>{{ 7 * 7 }}"
-
-
-@pytest.fixture
-def site(store, monkeypatch):
-    with running(create_app(store)) as url:
-        monkeypatch.setenv("OPENGRADE_UI_URL", url)
-        yield url
-
-
-@pytest.fixture
-def og(site):
-    with opengrade.Opengrade() as instance:
-        yield instance
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=shop.CHROMIUM, args=shop.OFFLINE)
-
-
-@pytest.fixture
-def page(browser, site):
-    faults, hosts = [], set()
-    with browser.new_context(base_url=site) as context:
-        page = context.new_page()
-        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-        page.on("pageerror", faults.append)
-        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-        page.on("request", lambda request: hosts.add(urlsplit(request.url).netloc))
-        yield page
-    assert faults == []
-    assert hosts == {urlsplit(site).netloc}
 
 
 def test_the_four_kinds_of_link_open_what_they_name(og, page):

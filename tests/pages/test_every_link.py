@@ -33,7 +33,7 @@ def test_every_link_opens_whatever_the_experiments_came_to(og, client, store):
     while pending:
         reply = client.get(url := pending.pop())
         assert reply.status_code == 200, url
-        assert not re.search(r"\bnan\b|\binf\b|>None<| style=", reply.text), url
+        assert not re.search(r"\bnan\b|\binf\b|(?<!faint.)>None<| style=", reply.text), url
         for link in map(unescape, re.findall(r'<a [^>]*href="([^"#]*)', reply.text)):
             kind = re.sub(r"&(show|order|stage|metric|group|span)=[^&]*", "", link)
             key = kind if "item=" in link or kind == link else link.rpartition("&")[2]

@@ -13,7 +13,9 @@ from tests.pages import shop
 
 
 def listed(client, url):
-    return re.findall(r'<td class="tight faint mono wide">(.*?)</td>', client.get(url).text)
+    return re.findall(
+        r'<td class="tight faint mono wide"><bdi>(.*?)</bdi></td>', client.get(url).text
+    )
 
 
 @pytest.mark.parametrize(
@@ -213,7 +215,7 @@ def test_every_changed_item_is_on_some_page_of_a_comparison(og, read):
     old = shop.evaluate(og, "old", dataset=rows)
     new = shop.evaluate(og, "new", ["bad_answer"], dataset=rows)
     url = f"/experiments/compare?baseline={old.id}&candidate={new.id}"
-    pages = "".join(read(f"{url}&page={n}") for n in range(1, 8))
+    pages = "".join(read(f"{url}&page={n}") for n in range(1, 7))
     assert re.findall(r"delivery (\d+) take", pages) == [str(n) for n in range(130)]
 
 

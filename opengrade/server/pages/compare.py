@@ -143,7 +143,7 @@ def _differences(
     worse, better = changes.changed_pairs(pairing)
     moved = moved or ("better" if len(better) and not len(worse) else "worse")
     pairs = worse if moved == "worse" else better
-    page = Page.of(number, len(pairs), 20)
+    page = Page.of(number, len(pairs), visit.items_a_page)
     shown = changes.describe_pairs(pairing, pairs[page.rows])
     ids = [change.item_id for change in shown]
     return {

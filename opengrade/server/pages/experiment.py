@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Form, Response
 
 from opengrade.analysis import browsing
+from opengrade.analysis.columns import ERRORED
 from opengrade.analysis.sheet import ScoreSheet
 from opengrade.analysis.summary import summarize
 from opengrade.models.errors import OpengradeAPIError
@@ -18,7 +19,7 @@ from opengrade.server.pages.selection import Selecting
 from opengrade.server.pages.sheets import is_changing
 from opengrade.server.pages.visit import Page, PageNumber, Visit, Visiting, go_to
 
-_OK = browsing.Selection(stage="ok")
+_UNKNOWN = browsing.Selection(stage="unknown")
 router = APIRouter()
 
 
@@ -29,23 +30,22 @@ def experiment_page(
     experiment_id: str,
     item: str | None = None,
     repeat: int = 0,
+    undo: str | None = None,
     page: PageNumber = 1,
 ) -> Response:
     experiment = visit.store.get_experiment(experiment_id)
     visit.enter(experiment.project_id)
     if item is not None:
-        return item_page(visit, experiment, item, repeat, selection)
+        return item_page(visit, experiment, item, repeat, selection, undo)
     baseline_id = experiment.baseline_experiment_id
     baseline = visit.store.get_experiment(baseline_id) if baseline_id else None
     sheet, theirs = visit.sheets.get(experiment), visit.sheets.get(baseline) if baseline else None
-    is_done = experiment.status == "completed"
     return visit.show(
         "experiment.html",
         experiment=experiment,
         baseline=baseline,
         dataset=visit.store.get_dataset(experiment.dataset_id),
         aliases=visit.aliases(),
-        n_runs=None if is_done else visit.store.count_runs(experiment.id),
         live=is_changing(sheet, experiment) or (baseline is not None and theirs is None),
         sheet=sheet,
         **(
@@ -76,13 +76,20 @@ def _findings(visit: Visit, sheet: ScoreSheet, baseline: ScoreSheet | None) -> d
         comparison = visit.sheets.compare(
             sheet, baseline, sweep_size(visit.store, sheet.experiment)
         ).figures
+    kinds, n_unknown = browsing.masks(sheet, ()), failures.count_unknown(sheet)
+    n_failed = int(kinds["failed"].sum())
+    n_blamed = sum(n for stage, n in summary.diagnosis.items() if stage != "ok")
     return {
+        "n_failed": n_failed,
+        "n_unblamed": max(n_failed - n_blamed - n_unknown, 0),
+        "n_unscored": int(kinds["unscored"].sum()),
+        "unknown_stage": failures.unknown_stage(n_unknown),
         "summary": summary,
         "comparison": comparison,
         "versus": versus,
         "metrics": [row for row in summary.evaluators if not never_applied(row)],
         "remarks": list(remark_lines(Findings(sheet, summary, comparison, baseline))),
-        "diagnosis": failures.diagnosis(summary, failures.count_unknown(sheet)),
+        "diagnosis": failures.diagnosis(summary, n_unknown),
         "errors": failures.errors(summary),
         "funnel": browsing.funnel(sheet),
         "groups": weakest_first(summary),
@@ -98,22 +105,21 @@ def _items(
     kinds, narrowed = browsing.masks(sheet, labels), browsing.narrowed(sheet, selection)
     ordered = browsing.in_order(sheet, selection.order)
     chosen = ordered[(kinds[selection.show] & narrowed)[ordered]]
-    page = Page.of(number, len(chosen), size=25)
+    page = Page.of(number, len(chosen), visit.items_a_page)
     positions = chosen[page.rows].tolist()
     shuffled = browsing.in_order(sheet, "random")
     unlabelled = shuffled[kinds["unlabelled"][shuffled]]
     ids = sheet.ids.take(positions)
     found = visit.store.get_items(experiment.dataset_id, ids)
-    telling = visit.telling_runs(experiment.id, ids) if experiment.repeats > 1 else {}
     return {
         "selection": selection,
         "counts": {show: int((mask & narrowed).sum()) for show, mask in kinds.items()},
-        "n_failed": int(kinds["failed"].sum()),
-        "n_unblamed": int((kinds["failed"] & browsing.narrowed(sheet, _OK)).sum()),
+        "is_stage_unknown": browsing.narrowed(sheet, _UNKNOWN),
+        "errored": ERRORED,
         "page": page,
         "positions": positions,
         "items": {item.id: item for item in found},
-        "repeats": {id_: run.repeat for id_, run in telling.items() if run.repeat},
+        "repeats": visit.repeats_to_open(experiment, ids, selection.metric),
         "labels": labels,
         "sample": sheet.ids[unlabelled[0]] if len(unlabelled) else None,
     }

@@ -10,6 +10,7 @@ from opengrade.analysis.evidence import marked_lists
 from opengrade.analysis.sheet import ScoreSheet
 from opengrade.analysis.waterfall import waterfall
 from opengrade.models.errors import OpengradeAPIError
+from opengrade.models.evidence import why_unknown
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.items import DatasetItemResponse, gold_quotes
 from opengrade.models.privacy import CONTENT_NOTE
@@ -31,6 +32,8 @@ class Place(NamedTuple):
     next: str | None = None
     number: int | None = None
     total: int = 0
+    page: int = 1
+    """The page of the list that has it."""
 
 
 def item_page(
@@ -39,13 +42,19 @@ def item_page(
     item_id: str,
     repeat: int,
     selection: browsing.Selection,
+    undo: str | None = None,
 ) -> Response:
+    """Show one run. `undo` is the item that was labelled on the way here."""
     item = _item(visit, experiment, item_id)
     if not 0 <= repeat < experiment.repeats:
         raise OpengradeAPIError(404, f"{experiment.name!r} has no repeat {repeat}.")
     runs = {run.repeat: run for run in visit.store.get_runs(experiment.id, [item_id], stages=True)}
     run, labels = runs.get(repeat), visit.store.get_labels(experiment.id)
     sheet = visit.sheets.get(experiment)
+    place = _place(sheet, item_id, selection, labels, visit.items_a_page) if sheet else Place()
+    if undo is not None:
+        place = place._replace(previous=undo)
+    neighbours = [id_ for id_ in (place.previous, place.next) if id_ is not None]
     return visit.show(
         "item.html",
         experiment=experiment,
@@ -60,7 +69,10 @@ def item_page(
         traces=[(trace, waterfall(trace)) for trace in _traces(visit, experiment, run)],
         label=labels.get(item_id),
         n_labels=len(labels),
-        place=_place(sheet, item_id, selection, labels) if sheet else Place(),
+        undo=undo if undo in labels else None,
+        place=place,
+        repeats=visit.repeats_to_open(experiment, neighbours, selection.metric),
+        why_no_documents=_why_no_documents(experiment, run),
     )
 
 
@@ -78,7 +90,20 @@ def label_item(
     visit.enter(experiment.project_id)
     visit.store.set_label(experiment.id, _item(visit, experiment, item).id, _LABELS[label])
     shown = item if then is None or label == "none" else then
-    return go_to(visit.url("experiments", experiment.id, item=shown, **asdict(selection)))
+    repeat = visit.repeats_to_open(experiment, [shown], selection.metric).get(shown)
+    query = {"item": shown, "repeat": repeat, "undo": None if shown == item else item}
+    return go_to(visit.url("experiments", experiment.id, **query, **asdict(selection)))
+
+
+def _why_no_documents(experiment: ExperimentResponse, run: Run | None) -> str | None:
+    """Say why a run's documents are unknown, unless the app seems to have none at all."""
+    if run is None or run.error is not None or run.documents is not None:
+        return None
+    if experiment.retrieval_seen or run.documents_source in ("unknown_answer_call", "not_logged"):
+        return why_unknown(run.documents_source)
+    if run.evidence and run.evidence.prompts:
+        return "the answer's prompt was seen, but no search. Pass corpus= to find them in it."
+    return None
 
 
 def _item(visit: Visit, experiment: ExperimentResponse, item_id: str) -> DatasetItemResponse:
@@ -97,7 +122,11 @@ def _traces(visit: Visit, experiment: ExperimentResponse, run: Run | None) -> li
 
 
 def _place(
-    sheet: ScoreSheet, item_id: str, selection: browsing.Selection, labels: dict[str, int]
+    sheet: ScoreSheet,
+    item_id: str,
+    selection: browsing.Selection,
+    labels: dict[str, int],
+    page_size: int,
 ) -> Place:
     chosen = browsing.masks(sheet, labels)[selection.show] & browsing.narrowed(sheet, selection)
     position = sheet.ids.index(item_id)
@@ -111,4 +140,5 @@ def _place(
         sheet.ids[ordered[at + 1]] if at + 1 < len(ordered) else None,
         at + 1 if is_member else None,
         total,
+        at // page_size + 1,
     )

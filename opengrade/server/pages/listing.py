@@ -17,11 +17,14 @@ router = APIRouter()
 def experiments(visit: Visiting, q: str = "", dataset: str = "", page: PageNumber = 1) -> Response:
     project, store, paging = visit.choose_project(), visit.store, Page(page)
     if project is None:
-        return visit.show("experiments.html", rows=[], q=q, page=paging)
+        return visit.show("experiments.html", rows=[], q=q, page=paging, live=True)
     search = q.strip() or None
     rows = store.list_experiments(project, None, None, search, paging.start, paging.size + 1)
     recent = store.list_experiments(project, search=search, limit=_IN_TRENDS)
     datasets = {found.id: found for found in store.list_datasets(project)}
+    # An earlier version let an experiment run on the dataset of another project.
+    for id_ in {found.dataset_id for found in (*rows, *recent)} - datasets.keys():
+        datasets[id_] = store.get_dataset(id_)
     # Means on different datasets don't make one line.
     names = [datasets[found.dataset_id].name for found in recent if found.means]
     dataset = dataset if dataset in names else next(iter(names), "")
@@ -34,7 +37,7 @@ def experiments(visit: Visiting, q: str = "", dataset: str = "", page: PageNumbe
         metrics=[name for name, _ in scored.most_common(_METRIC_COLUMNS)],
         datasets=datasets,
         aliases=visit.aliases(),
-        progress={row.id: store.count_runs(row.id) for row in rows if row.status == "running"},
+        live=True,
         trend_dataset=dataset,
         trend_datasets=list(dict.fromkeys(names)),
         trends=trends([found for found in recent if datasets[found.dataset_id].name == dataset]),

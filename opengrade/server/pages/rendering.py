@@ -18,7 +18,8 @@ from opengrade.models.chat import question_of
 from opengrade.reporting import usage, wording
 from opengrade.reporting.blocks import Table
 from opengrade.reporting.text import clean_block
-from opengrade.server.pages import charts
+from opengrade.results.lookup import is_uuid
+from opengrade.server.pages import charts, names
 
 MAX_TEXT = 50_000
 _STAGES = {
@@ -30,7 +31,9 @@ _STAGES = {
 
 
 def render(template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
-    return HTMLResponse(_environment().get_template(template).render(values), status)
+    """Fill a template. No browser keeps the page, so Back never shows a stale one."""
+    page = _environment().get_template(template).render(values)
+    return HTMLResponse(page, status, {"Cache-Control": "no-store"})
 
 
 @cache
@@ -60,7 +63,7 @@ def _clipped(value: Any, most: int = MAX_TEXT) -> str:
 def _experiment_name(name: str) -> str:
     """A sweep's runs differ only in the params that end their names."""
     start, bracket, params = name.partition(" [")
-    return wording.brief(start, 40 if bracket else 90) + bracket + wording.brief(params, 80)
+    return names.shortened(start, 60 if bracket else 120) + bracket + names.shortened(params, 160)
 
 
 def _parsed(value: Any) -> Any:
@@ -115,6 +118,7 @@ def _environment() -> Environment:
     )
     environment.globals.update(wording=wording, charts=charts)
     environment.tests["table"] = lambda part: isinstance(part, Table)
+    environment.tests["uuid"] = is_uuid
     environment.tests["judged"] = _is_judged
     environment.filters.update(
         brief=wording.brief,
@@ -123,13 +127,17 @@ def _environment() -> Environment:
         duration=usage.duration,
         experiment_name=_experiment_name,
         highlighted=_highlighted,
-        metric=lambda name: wording.brief(name.removeprefix("opengrade."), 32),
+        literal=repr,
+        metric=lambda name: names.shortened(name.removeprefix("opengrade."), 80),
         moment=_moment,
+        name=names.shortened,
         number=wording.number,
         paired=_paired,
         parsed=_parsed,
         question=lambda value: question_of(value) or value,
         stage=lambda stage: _STAGES.get(stage, stage),
         thousands="{:,}".format,
+        told_apart=names.told_apart,
+        whole=names.whole,
     )
     return environment

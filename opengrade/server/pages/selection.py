@@ -10,7 +10,7 @@ from opengrade.models.runs import Diagnosis
 
 def _selection(
     show: Show = "all",
-    stage: Diagnosis | Literal[""] = "",
+    stage: Diagnosis | Literal["", "unknown"] = "",
     metric: str = "",
     group: str = "",
     order: Order = "worst",

@@ -49,8 +49,10 @@ class _Entry:
 
 
 class Sheets:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    """The sheets that pages have asked for. With `wait`, even a large one is read at once."""
+
+    def __init__(self, store: Store, *, wait: bool = False) -> None:
+        self._store, self._wait = store, wait
         self._entries: OrderedDict[str, _Entry] = OrderedDict()
         self._lock, self._one_reader = threading.Lock(), threading.Lock()
         self._last_asked = 0.0
@@ -62,7 +64,7 @@ class Sheets:
             stored = self._store.get_sheet(experiment.id)
             if sheet := stored and ScoreSheet.load(experiment, stored):
                 entry.sheet = sheet
-            elif experiment.n_items * experiment.repeats <= READ_AT_ONCE:
+            elif self._wait or experiment.n_items * experiment.repeats <= READ_AT_ONCE:
                 entry.sheet = self._read(experiment)
             else:
                 self._read_soon(experiment, entry)
@@ -107,7 +109,7 @@ class Sheets:
             pause()
         sheet = build_sheet(experiment, items, runs, pause)
         pause()
-        if experiment.status not in ("created", "running"):
+        if not experiment.is_open:
             with suppress(OpengradeError):  # a store that can only be read still has pages
                 self._store.put_sheet(experiment.id, sheet.dump(), experiment.revision)
         return sheet
@@ -145,4 +147,4 @@ def is_current(sheet: ScoreSheet | None, experiment: ExperimentResponse) -> bool
 
 def is_changing(sheet: ScoreSheet | None, experiment: ExperimentResponse) -> bool:
     """Whether a page made from `sheet` should look again soon."""
-    return experiment.status in ("created", "running") or not is_current(sheet, experiment)
+    return experiment.is_open or not is_current(sheet, experiment)

@@ -9,7 +9,7 @@ from urllib.parse import quote, urlencode
 from fastapi import Depends, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
-from opengrade.analysis.sheet import DIAGNOSES
+from opengrade.analysis.browsing import telling_run
 from opengrade.models.catalog import ProjectResponse
 from opengrade.models.errors import OpengradeAPIError
 from opengrade.models.experiments import ExperimentResponse
@@ -18,6 +18,8 @@ from opengrade.server.pages.rendering import render
 from opengrade.server.pages.sheets import Sheets
 from opengrade.server.replies import store_of
 
+_PROJECT_COOKIE = "opengrade_project"
+_YEAR_SECONDS = 365 * 24 * 3600
 PageNumber = Annotated[int, Query(ge=1, le=10**7)]
 
 
@@ -42,6 +44,10 @@ class Page:
 
 
 class Visit:
+    is_report = False
+    """Whether the page is part of a file, which has no forms and no server behind it."""
+    items_a_page = 25
+
     def __init__(self, request: Request) -> None:
         self.request = request
         self.store = store_of(request)
@@ -60,12 +66,16 @@ class Visit:
         return self.project
 
     def choose_project(self, holds: Callable[[str], object] | None = None) -> str | None:
-        """The one in the address; else one that `holds` what is wanted, or the latest evaluated."""
+        """Enter the project in the address, else the first that `holds` what is wanted.
+
+        The one that this browser last chose comes first, then the latest evaluated.
+        """
         if named := self.request.query_params.get("project"):
             return self.enter(named).id
         projects = self.projects
         if projects[1:]:
-            projects = sorted(projects, key=self._last_evaluated, reverse=True)
+            chosen = self.request.cookies.get(_PROJECT_COOKIE)
+            projects = sorted(projects, key=lambda p: (p.id != chosen, -self._last_evaluated(p)))
             projects = next(([p] for p in projects if holds and holds(p.id)), projects)
         return self.enter(projects[0].id).id if projects else None
 
@@ -85,20 +95,44 @@ class Visit:
             found.setdefault(alias.experiment_id, []).append(alias.alias)
         return found
 
+    def promoted(self) -> dict[str, ExperimentResponse]:
+        """The experiment that each alias points to."""
+        aliases = self.store.list_aliases(self.project.id) if self.project else []
+        return {one.alias: self.store.get_experiment(one.experiment_id) for one in aliases}
+
+    def runs_done(self, experiment: ExperimentResponse) -> int:
+        """As its process last counted them. Before its first count, the runs that are stored."""
+        return experiment.runs_done if experiment.alive_at else self.store.count_runs(experiment.id)
+
     def sweep(self, name: str) -> list[ExperimentResponse]:
         """Its runs, oldest first. One that was run again counts once, by its latest."""
         rows = self.store.list_experiments(self.project.id, sweep=name) if self.project else []
         return list({row.name: row for row in reversed(rows)}.values())
 
-    def telling_runs(self, experiment_id: str, item_ids: list[str]) -> dict[str, Run]:
-        """Of each item's repeats, the first that failed at its earliest stage."""
-        runs = self.store.get_runs(experiment_id, item_ids)
-        runs.sort(key=lambda run: (DIAGNOSES.index(run.diagnosis), run.repeat), reverse=True)
-        return {run.item_id: run for run in runs}
+    def telling_runs(
+        self, experiment_id: str, item_ids: list[str], metric: str | None = None
+    ) -> dict[str, Run]:
+        """For each item, the repeat that best shows its failure."""
+        repeats: dict[str, list[Run]] = {}
+        for run in self.store.get_runs(experiment_id, item_ids):
+            repeats.setdefault(run.item_id, []).append(run)
+        return {id_: telling_run(runs, metric) for id_, runs in repeats.items()}
+
+    def repeats_to_open(
+        self, experiment: ExperimentResponse, item_ids: list[str], metric: str | None
+    ) -> dict[str, int]:
+        """The repeat that a link to each item names, where it is not the first."""
+        runs = self.telling_runs(experiment.id, item_ids, metric) if experiment.repeats > 1 else {}
+        return {id_: run.repeat for id_, run in runs.items() if run.repeat}
 
     def show(self, template: str, status: int = 200, /, **values: Any) -> Response:
         signed_in = self.request.app.state.access.needs_key()
-        return render(template, status, visit=self, signed_in=signed_in, **values)
+        page = render(template, status, visit=self, signed_in=signed_in, **values)
+        # A page that refreshes itself in another tab has not been chosen again.
+        is_refresh = self.request.headers.get("sec-fetch-dest") == "empty"
+        if self.project and "project" in self.request.query_params and not is_refresh:
+            page.set_cookie(_PROJECT_COOKIE, self.project.id, _YEAR_SECONDS, httponly=True)
+        return page
 
     def _address(self, path: str, query: dict[str, Any]) -> str:
         query = {"project": self.project and self.project.id} | query

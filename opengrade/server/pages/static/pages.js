@@ -1,12 +1,11 @@
-// What the pages need beyond links and forms: keys, local time, and following a run.
+// What the pages need beyond links and forms: keys, local time, and a waterfall's spans.
 "use strict";
 
-const REFRESH_MS = 2000;
 const TYPING = "input, select, textarea";
 const localTime = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
 
-function showLocalTimes() {
-  for (const time of document.querySelectorAll("time")) {
+function showLocalTimes(root) {
+  for (const time of root.querySelectorAll("time")) {
     time.title = time.dateTime;
     time.textContent = localTime.format(new Date(time.dateTime));
   }
@@ -16,6 +15,7 @@ async function fetchPart(url, selector) {
   const reply = await fetch(url);
   if (!reply.ok) throw new Error(reply.statusText);
   const page = new DOMParser().parseFromString(await reply.text(), "text/html");
+  showLocalTimes(page);
   return page.querySelector(selector);
 }
 
@@ -29,27 +29,6 @@ async function showSpan(link) {
   history.replaceState(null, "", link.href.split("#")[0]);
   part.scrollIntoView({ block: "nearest" });
 }
-
-function isInUse() {
-  const isTyping = document.activeElement.matches(TYPING);
-  return isTyping || !getSelection().isCollapsed || document.querySelector(".popover[open]");
-}
-
-async function follow() {
-  if (!document.hidden && !isInUse()) {
-    // A server that is restarting answers again at a later try.
-    const main = await fetchPart(location.href, "main").catch(() => null);
-    if (main && !isInUse()) document.querySelector("main").replaceWith(main);
-  }
-  start();
-}
-
-function start() {
-  showLocalTimes();
-  if (document.querySelector("main[data-live]")) setTimeout(follow, REFRESH_MS);
-}
-
-document.addEventListener("change", (event) => event.target.closest("[data-submit]")?.submit());
 
 document.addEventListener("click", (event) => {
   for (const popover of document.querySelectorAll(".popover[open]")) {
@@ -71,4 +50,4 @@ document.addEventListener("keydown", (event) => {
   document.querySelector(`[data-key="${CSS.escape(event.key.toLowerCase())}"]`)?.click();
 });
 
-start();
+showLocalTimes(document);
