@@ -275,6 +275,7 @@ class Experiment:
         ledger.scoring.background.release_threads()
         status = "failed" if isinstance(error, Exception) else "cancelled"
         ledger.writer.update(plain(ledger.facts()) | {"status": status})
+        ledger.writer.stop_waiting()
         with contextlib.suppress(Exception):
             ledger.writer.flush()
             self.experiment.status = status  # type: ignore[assignment]

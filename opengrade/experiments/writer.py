@@ -64,10 +64,14 @@ class RunWriter:
         waited = time.monotonic() - self._oldest if self._oldest else 0.0
         return waited > 3 * _INTERVAL_SECONDS or len(self._new) >= _BATCH
 
+    def stop_waiting(self) -> None:
+        """From now on, what a store that is away does not get goes to the outbox at once."""
+        self._confirming.set()
+
     def confirm(self, patience: float, pause: float) -> None:
         """Write all that is pending, trying an unreachable store for up to `patience` seconds."""
         deadline = time.monotonic() + patience
-        self._confirming.set()
+        self.stop_waiting()
         while True:
             try:
                 return self.flush()
@@ -97,6 +101,9 @@ class RunWriter:
                     pending = (rescored | self._rescored).items()
                     self._rescored = {key: run for key, run in pending if key not in stale}
                     self._changes, self._oldest = changes | self._changes, oldest
+                if new:  # the scores were not tried yet, and so are not in the outbox
+                    with contextlib.suppress(Exception):
+                        self._write_changes(list(rescored.values()), {})
                 raise
             finally:
                 caller_retries.reset(token)
@@ -122,7 +129,7 @@ class RunWriter:
             try:
                 store.write_runs(self._experiment_id, stored)
             except BaseException:
-                # With a server down, each write that fails is kept on disk for later.
+                # With the store down, each write that fails is kept on disk for later.
                 with contextlib.suppress(Exception):
                     self._write_spans(new)
                 raise

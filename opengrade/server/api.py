@@ -8,8 +8,8 @@ from opengrade.models.errors import OpengradeAPIError, OpengradeConnectionError
 from opengrade.models.plain import dumps
 from opengrade.server.permission import check_may_delete
 from opengrade.server.replies import JSON, media_type, problem, store_of
-from opengrade.store.remote.wire import MAX_CALL_BYTES, METHODS, PREFIX, Method
 from opengrade.store.sql import SqlStore
+from opengrade.store.wire import MAX_CALL_BYTES, METHODS, PREFIX, Method
 
 router = APIRouter()
 

@@ -15,6 +15,7 @@ from opengrade.server.guard import Guard
 from opengrade.server.pages import add_pages, errors
 from opengrade.server.replies import problem
 from opengrade.server.retention import Retention
+from opengrade.store.durable import DurableStore
 from opengrade.store.protocol import Store
 from opengrade.store.sql import SqlStore
 
@@ -37,6 +38,8 @@ def create_app(
     that only on a loopback `host`, for a proxy that signs people in itself. With a `retention`
     such as `"30d"`, the app prunes older traces of every project while it runs.
     """
+    if isinstance(store, DurableStore):  # a server's clients do their own waiting
+        store = store.inner
     if not isinstance(store, SqlStore):
         raise ValueError(
             "tracking_uri names a team server, which has these pages: open it in a browser. "

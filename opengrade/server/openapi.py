@@ -10,7 +10,7 @@ from opengrade.models.plain import dumps
 from opengrade.server.otlp import PROTOBUF, TRACES
 from opengrade.server.replies import JSON
 from opengrade.store import protocol
-from opengrade.store.remote.wire import METHODS, PREFIX, Method
+from opengrade.store.wire import METHODS, PREFIX, Method
 
 Json = dict[str, Any]
 _TEXT = {"type": "string"}

@@ -1,7 +1,7 @@
 """Where everything is kept: one protocol, served by SQL or by a team server over HTTP."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 if TYPE_CHECKING:
     import httpx
@@ -19,15 +19,25 @@ def open_store(
 ) -> "Store":
     """The store at a SQL URL or a team server's URL; with None, SQLite in `home`.
 
-    `timeout` bounds the wait for a lock or a reply, and how long a server may be down.
+    `timeout` bounds the wait for a lock or a reply, and how long the store may be down.
     `api_key` and `transport` are for a server.
     """
-    if tracking_uri and tracking_uri.lower().startswith(("http://", "https://")):
-        from opengrade.store.remote.client import open_http_store
+    from opengrade.store.durable import DurableStore
+    from opengrade.store.outbox import Outbox
+    from opengrade.store.retrying import Patience
 
-        return open_http_store(
-            tracking_uri, home=home, api_key=api_key, timeout=timeout, transport=transport
-        )
+    if tracking_uri and tracking_uri.lower().startswith(("http://", "https://")):
+        from opengrade.store.remote.client import HttpStore
+        from opengrade.store.remote.link import Link
+
+        link = Link(tracking_uri, api_key, timeout, transport)
+        remote = cast("Store", HttpStore(link, home))
+        return cast("Store", DurableStore(remote, Outbox(home, link.url), patience=None))
     from opengrade.store.sql import open_sql_store
 
-    return open_sql_store(tracking_uri, home=home, timeout=timeout)
+    store = open_sql_store(tracking_uri, home=home, timeout=timeout)
+    database = store.database
+    if database.is_sqlite and database.file is None:
+        return store
+    outbox = Outbox(home, database.address, holds_room=database.is_sqlite)
+    return cast("Store", DurableStore(store, outbox, Patience(database.place, timeout)))

@@ -17,7 +17,7 @@ from opengrade.store.marks import mark_of, marks_in
 
 _CLOCK_SLACK_NS = 2 * 10**9
 """A file's time is coarser than the clock."""
-_RECORD_LISTS = ("spans", "scores", "runs")
+_RECORD_LISTS = ("spans", "scores", "runs", "updates")
 
 
 def clean_home(

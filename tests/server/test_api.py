@@ -7,7 +7,7 @@ import pytest
 from opengrade import OpengradeAPIError, OpengradeError
 from opengrade.server import create_app, serve
 from opengrade.store import open_store
-from opengrade.store.remote.wire import METHODS
+from opengrade.store.wire import METHODS
 from opengrade.store.sql import SqlStore
 from tests.store.records import add_experiment, full_run
 

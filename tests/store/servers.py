@@ -8,6 +8,7 @@ import sys
 import tempfile
 import threading
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -16,7 +17,10 @@ import uvicorn
 
 @contextmanager
 def postgres_server():
-    """Yields a function that makes an empty database and returns its URL."""
+    """Yields a function that makes an empty database and returns its URL.
+
+    Its attributes `stop` and `start` do so to the server.
+    """
     psycopg = pytest.importorskip("psycopg")
     initdb = shutil.which("initdb") or max(
         Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None
@@ -40,7 +44,9 @@ def postgres_server():
 
         run("initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
         options = f"-c listen_addresses='' -c unix_socket_directories={folder} -c fsync=off"
-        run("pg_ctl", "start", "-w", "-l", f"{folder}/log", "-o", options)
+        start = partial(run, "pg_ctl", "start", "-w", "-l", f"{folder}/log", "-o", options)
+        new_database.start, new_database.stop = start, partial(run, "pg_ctl", "stop", "-w")
+        start()
         try:
             yield new_database
         finally:

@@ -19,7 +19,7 @@ from sqlalchemy import Engine, event, inspect
 from opengrade import Opengrade, OpengradeAPIError, OpengradeConnectionError
 from opengrade.models.runs import Run
 from opengrade.store import open_store
-from opengrade.store.sql import schema, upgrade
+from opengrade.store.sql import open_sql_store, schema, upgrade
 from opengrade.store.sql.database import Database
 from opengrade.store.sql.engines import read_url
 from tests.store.records import add_experiment, dataset
@@ -177,7 +177,7 @@ def test_a_bad_url_is_explained_without_its_password(uri, home, tmp_path):
 
 @pytest.mark.parametrize("uri", [None, "sqlite://"])
 def test_ctrl_c_in_mid_write_undoes_only_that_write(uri, home):
-    store = open_store(uri, home=home)
+    store = open_sql_store(uri, home=home)
     id_ = add_experiment(store, store.ensure_project("p")).id
     store.write_runs(id_, [Run("kept")])
 

@@ -9,8 +9,8 @@ import pytest
 from opengrade import Opengrade, OpengradeAPIError, OpengradeConnectionError
 from opengrade.models.runs import Run
 from opengrade.server import create_app
-from opengrade.store import open_store
-from opengrade.store.remote import client, link, outbox
+from opengrade.store import open_store, outbox, wire
+from opengrade.store.remote import link
 from tests.store.records import add_experiment, dataset, item, span
 from tests.store.servers import running
 
@@ -84,7 +84,7 @@ def test_runs_and_traces_past_the_limit_of_a_call_travel_in_batches(
     connect, behind, project, monkeypatch
 ):
     monkeypatch.setattr(link, "MAX_CALL_BYTES", 20_000)
-    monkeypatch.setattr(client, "_BATCH_BYTES", 10_000)
+    monkeypatch.setattr(wire, "BATCH_BYTES", 10_000)
     remote, id_ = connect(timeout=30), add_experiment(behind, project).id
     runs = [Run(f"{n // 3:02}", n % 3, output="x" * 1000) for n in range(50)]
     spans = [span(f"{id_}{n}", name="x" * 1000) for n in range(50)]
@@ -98,7 +98,7 @@ def test_runs_and_traces_past_the_limit_of_a_call_travel_in_batches(
 def test_every_batch_waits_when_the_server_goes_in_mid_write(
     connect, behind, project, network, monkeypatch
 ):
-    monkeypatch.setattr(client, "_BATCH_BYTES", 1)
+    monkeypatch.setattr(wire, "BATCH_BYTES", 1)
     id_, network.fail_after = add_experiment(behind, project).id, 2
     with pytest.raises(OpengradeConnectionError, match="runs are kept"):
         connect(timeout=0.1).write_runs(id_, [Run(name) for name in "abcde"])

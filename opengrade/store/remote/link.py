@@ -1,37 +1,21 @@
 """Requests to a team server: retried while it is away, split when large, errors translated."""
 
-import logging
 import os
-import time
-from threading import Event
+from functools import partial
 from typing import Any
 
 import httpx
-from tenacity import (
-    RetryCallState,
-    Retrying,
-    retry_if_exception_type,
-    stop_after_delay,
-    stop_when_event_set,
-    wait_random_exponential,
-)
 
 from opengrade.models.base import new_id
-from opengrade.models.errors import OpengradeAPIError, OpengradeConnectionError, TrackingUriError
-from opengrade.store.remote.wire import MAX_CALL_BYTES, PREFIX
-from opengrade.store.retrying import caller_retries
+from opengrade.models.errors import OpengradeAPIError, TrackingUriError
+from opengrade.store.retrying import Patience, StoreUnavailableError
+from opengrade.store.wire import MAX_CALL_BYTES, PREFIX
 
-_log = logging.getLogger("opengrade")
 _TRY_AGAIN = (408, 429, 502, 503, 504)
 _LARGEST_PART = 8 * 2**20
 _SMALLEST_PART = 2**14
-_WARN_AT_ATTEMPT = 6
 _PROBE_SECONDS = 3
 _SLOW_CALL_SECONDS = 3600
-
-
-class _Unavailable(Exception):
-    pass
 
 
 class Link:
@@ -45,7 +29,7 @@ class Link:
         self._options: dict[str, Any] = {"transport": transport, **_credentials(parsed, api_key)}
         self._clients: dict[int, httpx.Client] = {}
         self._part_bytes = _LARGEST_PART
-        self._down_until = 0.0
+        self._patience = Patience(self.url, timeout)
         self._has_answered = False
 
     def close(self) -> None:
@@ -85,27 +69,10 @@ class Link:
         return reply
 
     def _request(self, verb: str, path: str, body: bytes, timeout: float) -> bytes:
-        # Once the server has been given up on, the calls that wind down a run get one try each.
-        is_down = time.monotonic() < self._down_until
-        patience = stop_after_delay(0 if is_down else self._timeout)
-        retrying = Retrying(
-            retry=retry_if_exception_type(_Unavailable),
-            wait=wait_random_exponential(0.05, max=1),
-            stop=patience | stop_when_event_set(caller_retries.get() or Event()),
-            before_sleep=self._warn,
-            reraise=True,
-        )
-        try:
-            if is_down:  # a server that hangs would cost each of them a whole timeout
-                self._attempt("GET", "/health", b"", min(timeout, _PROBE_SECONDS))
-            response = retrying(self._attempt, verb, path, body, timeout)
-        except _Unavailable as error:
-            self._down_until = time.monotonic() + self._timeout
-            raise OpengradeConnectionError(
-                f"Can't reach the Opengrade server at {self.url} ({error}). "
-                "Check tracking_uri, and that `opengrade serve` is running there."
-            ) from error.__cause__
-        self._down_until = 0.0
+        if self._patience.has_given_up:  # a server that hangs would cost each call a whole timeout
+            probe = partial(self._attempt, "GET", "/health", b"", min(timeout, _PROBE_SECONDS))
+            self._patience.call(probe)
+        response = self._patience.call(partial(self._attempt, verb, path, body, timeout))
         if not response.is_success:
             raise _refusal(response)
         self._has_answered = True
@@ -120,9 +87,9 @@ class Link:
                 verb, self.url + path, content=body, headers=kind, timeout=timeout
             )
         except httpx.RequestError as error:
-            raise _Unavailable(f"{type(error).__name__}: {error}") from error
+            raise self._unavailable(f"{type(error).__name__}: {error}") from error
         if response.status_code in _TRY_AGAIN or (self._has_answered and _is_stand_in(response)):
-            raise _Unavailable(str(_refusal(response)))
+            raise self._unavailable(_refusal(response))
         return response
 
     def _client(self) -> httpx.Client:
@@ -132,9 +99,11 @@ class Link:
             pid, httpx.Client(**self._options)
         )
 
-    def _warn(self, state: RetryCallState) -> None:
-        if state.attempt_number == _WARN_AT_ATTEMPT:
-            _log.warning("Waiting up to %g s for the server at %s.", self._timeout, self.url)
+    def _unavailable(self, cause: object) -> StoreUnavailableError:
+        return StoreUnavailableError(
+            f"Can't reach the Opengrade server at {self.url} ({cause}). "
+            "Check tracking_uri, and that `opengrade serve` is running there."
+        )
 
 
 def _parse(url: str) -> httpx.URL:

@@ -8,10 +8,11 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
 from sqlalchemy import URL, Connection, func, select
-from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
+from sqlalchemy.exc import DataError, DBAPIError, IntegrityError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from opengrade.models.errors import OpengradeAPIError, OpengradeConnectionError
+from opengrade.store.retrying import StoreUnavailableError
 from opengrade.store.sql.engines import make_engine, shown
 from opengrade.store.sql.fork_gate import gate
 
@@ -25,11 +26,15 @@ _POSTGRESQL_REMEDY = (
     "Check that PostgreSQL is running, and that tracking_uri names a database of Opengrade's own "
     "and a user who may create tables in it."
 )
+_PASSING_STATES = ("08", "25006", "40", "53", "57P")
+"""PostgreSQL's codes for a lost connection, a failover, a deadlock, no room and a shutdown."""
 
 
 class Database:
     def __init__(self, url: URL, timeout: float) -> None:
         self.place = shown(url)
+        self.address = (self.place, url.username, url.query.get("host"), url.query.get("options"))
+        """What tells it from other databases. PostgreSQL's options may name a schema."""
         self.timeout = timeout
         self.is_sqlite = url.drivername == "sqlite"
         self.file = Path(url.database) if self.is_sqlite and url.database else None
@@ -60,9 +65,8 @@ class Database:
                 cause = _cause(error)
                 raise OpengradeAPIError(422, f"The store can't hold this value: {cause}") from error
             remedy = _SQLITE_REMEDY if self.is_sqlite else _POSTGRESQL_REMEDY
-            raise OpengradeConnectionError(
-                f"Can't use the store at {self.place}: {_cause(error)}. {remedy}"
-            ) from error
+            kind = StoreUnavailableError if _may_pass(error) else OpengradeConnectionError
+            raise kind(f"Can't use the store at {self.place}: {_cause(error)}. {remedy}") from error
 
     @contextmanager
     def write(self, scope: str) -> Iterator[Connection]:
@@ -104,6 +108,17 @@ def _is_about_a_value(error: Exception) -> bool:
     """Trying again is no use. PostgreSQL's 54000 is a limit, such as 2.7 kB for an id."""
     state = getattr(getattr(error, "orig", None), "sqlstate", None)
     return state == "54000" or isinstance(error, DataError | IntegrityError | OverflowError)
+
+
+def _may_pass(error: Exception) -> bool:
+    """Whether the disk or the connection failed. A lock has been waited for already."""
+    original = getattr(error, "orig", None)
+    if name := getattr(original, "sqlite_errorname", ""):
+        return name.startswith(("SQLITE_FULL", "SQLITE_IOERR"))
+    state = getattr(original, "sqlstate", None)
+    if state is None:
+        return isinstance(error, OperationalError)
+    return bool(state.startswith(_PASSING_STATES))
 
 
 def _cause(error: Exception) -> str:

@@ -1,11 +1,12 @@
-"""The HTTP API, read off the protocol's signatures for the client and the server alike.
+"""A store's calls as JSON, read off the protocol's signatures: for the API and the outbox.
 
-Each method is `POST /api/v1/<name>` with its arguments as a JSON object. Bytes travel as Base64.
+Over HTTP, each method is `POST /api/v1/<name>` with its arguments as a JSON object.
+Bytes travel as Base64.
 """
 
 import inspect
 from base64 import b64encode
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, get_type_hints
 
@@ -20,6 +21,7 @@ from opengrade.store.protocol import Store
 PREFIX = "/api/v1"
 MAX_CALL_BYTES = 512 * 2**20
 """The most that one call may hold, over however many requests."""
+BATCH_BYTES = 4 * 2**20
 
 _ON_THE_WIRE: dict[Any, Any] = {bytes: Base64Bytes, bytes | None: Base64Bytes | None}
 
@@ -30,10 +32,20 @@ class Method:
     def __init__(self, function: Callable[..., Any]) -> None:
         self.name = function.__name__
         self.path = f"{PREFIX}/{self.name}"
-        self.doc = inspect.getdoc(function) or ""
-        self._signature = read_signature(function)
-        hints = get_type_hints(function)
-        self._hints = {name: _ON_THE_WIRE.get(hint, hint) for name, hint in hints.items()}
+        self._function = function
+
+    @property
+    def doc(self) -> str:
+        return inspect.getdoc(self._function) or ""
+
+    @cached_property
+    def _signature(self) -> inspect.Signature:
+        return read_signature(self._function)
+
+    @cached_property
+    def _hints(self) -> dict[str, Any]:
+        hints = get_type_hints(self._function)
+        return {name: _ON_THE_WIRE.get(hint, hint) for name, hint in hints.items()}
 
     @cached_property
     def arguments(self) -> TypeAdapter[BaseModel]:
@@ -48,9 +60,14 @@ class Method:
     def result(self) -> TypeAdapter[Any]:
         return TypeAdapter(self._hints["return"])
 
-    def write_call(self, *args: Any, **kwargs: Any) -> bytes:
+    def name_arguments(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        """The arguments of a call by name, in the signature's order."""
         given = self._signature.bind(None, *args, **kwargs).arguments
-        return dumps({name: _sendable(value) for name, value in given.items() if name != "self"})
+        return {name: value for name, value in given.items() if name != "self"}
+
+    def write_call(self, *args: Any, **kwargs: Any) -> bytes:
+        given = self.name_arguments(*args, **kwargs)
+        return dumps({name: _sendable(value) for name, value in given.items()})
 
     def read_call(self, body: bytes) -> dict[str, Any]:
         """Raises ValueError if the body is not JSON or doesn't fit the signature."""
@@ -66,6 +83,20 @@ class Method:
 
     def read_result(self, body: bytes) -> Any:
         return self.result.validate_python(orjson.loads(body))
+
+
+def batches(records: Sequence[Any]) -> Iterator[list[orjson.Fragment]]:
+    """The records as JSON, a few megabytes at a time."""
+    batch: list[orjson.Fragment] = []
+    size = 0
+    for record in records:
+        encoded = dumps(record)
+        if batch and size + len(encoded) > BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+        batch.append(orjson.Fragment(encoded))
+        size += len(encoded)
+    yield batch
 
 
 def _sendable(value: Any) -> Any:
