@@ -7,8 +7,8 @@ import pytest
 from opengrade import OpengradeAPIError, OpengradeError
 from opengrade.server import create_app, serve
 from opengrade.store import open_store
-from opengrade.store.wire import METHODS
 from opengrade.store.sql import SqlStore
+from opengrade.store.wire import METHODS
 from tests.store.records import add_experiment, full_run
 
 JSON = {"Content-Type": "application/json"}
