@@ -1,18 +1,22 @@
 """Stored datasets."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from opengrade.client.resource import Resource
 from opengrade.client.test_sets import DatasetLike, read_test_set, store_test_set
 from opengrade.datasets import load_dataset
 from opengrade.models.base import new_id, now
+from opengrade.models.errors import OpengradeAPIError
 from opengrade.models.items import DatasetItemResponse, DatasetResponse
+from opengrade.models.traces import Trace
+from opengrade.results.trace_cases import as_result, case_from_trace
+from opengrade.results.traces import read_traces
 
 
 class Datasets(Resource):
-    """Stored datasets. Adding to a version that an experiment has used makes the next one."""
+    """Stored datasets. Changing a version that an experiment has used makes the next one."""
 
     def create(
         self,
@@ -72,6 +76,46 @@ class Datasets(Resource):
         item.context, item.source_trace_id = context, source_trace_id
         item.dataset_id = self._store.append_items(dataset_id, [item]).id
         return item
+
+    def add_trace(
+        self,
+        dataset_id: str,
+        trace: Trace | str,
+        *,
+        expected_output: Any = None,
+        relevant: Sequence[int] = (),
+    ) -> DatasetItemResponse:
+        """Store the case that repeats a trace's call, with its history, and return it.
+
+        `relevant` has the places in `trace.documents`, from 0, of those that answer the question.
+        They become gold that outlasts a new index: their sources' ids, or else quotes.
+        """
+        self._check_keeps_text()
+        if isinstance(trace, str):
+            if not (found := read_traces(self._store, self._project(None), [trace])):
+                raise OpengradeAPIError(404, f"This store has no trace {trace!r}.")
+            [trace] = found
+        item = case_from_trace(as_result(trace), expected_output=expected_output, relevant=relevant)
+        item.dataset_id = self._store.append_items(dataset_id, [item]).id
+        return item
+
+    def get_item(self, dataset_id: str, item_id: str) -> DatasetItemResponse:
+        """One item of that version."""
+        if not (found := self._store.get_items(dataset_id, [item_id])):
+            raise OpengradeAPIError(404, f"The dataset {dataset_id} has no item {item_id!r}.")
+        return found[0]
+
+    def update_item(self, dataset_id: str, item: DatasetItemResponse) -> DatasetItemResponse:
+        """Store an item that was changed. Its `dataset_id` is the version that it went into."""
+        self._check_keeps_text()
+        [checked] = load_dataset([item])
+        checked.dataset_id = self._store.replace_item(dataset_id, item.id, checked).id
+        return checked
+
+    def remove_item(self, dataset_id: str, item_id: str) -> DatasetResponse:
+        """Remove an item, and return the version without it. Experiments that ran it keep it."""
+        self.get_item(dataset_id, item_id)
+        return self._store.replace_item(dataset_id, item_id, None)
 
     def import_items(
         self, dataset_id: str, *, path: str | os.PathLike[str], format: str | None = None

@@ -15,6 +15,7 @@ from opengrade.models.plain import digest
 from opengrade.models.privacy import hide_item
 from opengrade.reporting.wording import listed
 from opengrade.results.lookup import is_uuid
+from opengrade.results.trace_cases import are_traces, cases_from_traces
 from opengrade.runtime.instance import Runtime
 from opengrade.scoring.session import runtime_for
 
@@ -52,7 +53,7 @@ class TestSet:
 def load_dataset(
     source: DatasetLike, *, columns: Mapping[str, str] | None = None, encoding: str | None = None
 ) -> list[DatasetItemResponse]:
-    """The items of a file, a folder, rows, a data frame or a stored dataset.
+    """The items of a file, a folder, rows, a data frame, traces or a stored dataset.
 
     `columns` maps our names (`input`, `expected_output`, `expected_doc_ids`, ...) to the source's.
     `encoding` is that of a text file, such as `"cp1250"`. By default it is detected.
@@ -122,10 +123,24 @@ def store_test_set(runtime: Runtime, test_set: TestSet, group_by: str | None = N
     test_set.dataset.columns = dataset.columns
     for item in test_set.items:
         vars(item)["dataset_id"] = test_set.dataset.id
+    test_set.notes = [*test_set.notes, *_notes_on_added(runtime, test_set.dataset)]
+
+
+def _notes_on_added(runtime: Runtime, dataset: DatasetResponse) -> list[str]:
+    """Say so if cases were added to the stored dataset, which its file or rows lack."""
+    latest = runtime.store.list_datasets(dataset.project_id, dataset.name)[0]
+    if not latest.n_added:
+        return []
+    return [
+        f"Cases that were added to the stored dataset and are not run here: {latest.n_added:,}. "
+        f"Pass dataset={dataset.name!r} to run them too."
+    ]
 
 
 def _load(source: Any, runtime: Runtime | None, **options: Any) -> datasets.LoadedDataset:
-    """Read a file or rows. A name that is no file may have meant a stored dataset."""
+    """Read a file, rows or traces. A name that is no file may have meant a stored dataset."""
+    if are_traces(source):
+        source = cases_from_traces(source)
     try:
         return datasets.load_dataset(source, **options)
     except DatasetNotFound as error:

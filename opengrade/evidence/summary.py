@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from opengrade.evidence.exchange import answer_in_spans, outermost_first, question_in_spans
+from opengrade.evidence.exchange import find_outcome, find_question, outermost_first
 from opengrade.evidence.usage import USAGE_ATTRIBUTES, usage_of
 from opengrade.models.attributes import EXPERIMENT_ID, SESSION_IDS, USER_IDS
 from opengrade.models.traces import Span, TraceSummary
@@ -17,8 +17,10 @@ def summarize(spans: Sequence[Span]) -> TraceSummary:
     if len(spans) > 1:
         spans = sorted(spans, key=outermost_first)
     root = spans[0]
-    line = TraceSummary(root.trace_id, root.name, root.start_ns, root.end_ns, error=root.error)
-    line.question, line.answer = question_in_spans(spans), answer_in_spans(spans)
+    line = TraceSummary(root.trace_id, root.name, root.start_ns, root.end_ns)
+    if asked := find_question(spans):
+        line.question = asked[0]
+    line.answer, _, line.error = find_outcome(spans)
     has_usage = False
     for span in spans:
         line.end_ns = max(line.end_ns, span.end_ns)
@@ -34,6 +36,11 @@ def summarize(spans: Sequence[Span]) -> TraceSummary:
         line.tokens = int(tokens) if tokens < math.inf else None
         line.cost_usd = usage.get("cost_usd")
     return line
+
+
+def session_of(spans: Sequence[Span]) -> str | None:
+    """The first session that the spans name."""
+    return next(filter(None, (_text(span, SESSION_IDS) for span in spans)), None)
 
 
 def _text(span: Span, names: Sequence[str]) -> str | None:

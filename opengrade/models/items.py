@@ -51,6 +51,8 @@ class DatasetResponse(Response):
     created_at: datetime
     content_hash: str = ""
     n_items: int = 0
+    n_added: int = 0
+    """How many of its last items were added to it, and did not come with its file or rows."""
     columns: dict[str, str] = Field(default_factory=dict)
     """Our name to the source's, for each column that was read under another name."""
     items: list[DatasetItemResponse] = Field(default_factory=list)

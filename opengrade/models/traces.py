@@ -63,7 +63,7 @@ class TraceSummary:
 
     id: str
     name: str
-    """Of the outermost span, like `error` and `experiment_id`."""
+    """Of the outermost span, like `experiment_id`."""
     start_ns: int
     end_ns: int
     question: str | None = None

@@ -53,7 +53,8 @@ class Store(Protocol):
         """The stored version with that name and `content_hash`; else a new one.
 
         A new version is numbered one past the name's highest, and at least `dataset.version`.
-        The items' own `dataset_id` is ignored.
+        The items' own `dataset_id` is ignored. If items were added to the name's last version,
+        one more version follows, with these items and those.
         """
 
     def append_items(
@@ -62,6 +63,14 @@ class Store(Protocol):
         """Add to that version or, if an experiment used it, to its name's next version.
 
         An item that is already there is passed over; another with the same id is a conflict.
+        """
+
+    def replace_item(
+        self, dataset_id: str, item_id: str, item: DatasetItemResponse | None
+    ) -> DatasetResponse:
+        """Correct an item or, with None, remove it, in the version that `append_items` would use.
+
+        The item keeps its id and its place. Correcting one that is not there is unknown.
         """
 
     def get_dataset(self, dataset_id: str) -> DatasetResponse:

@@ -79,6 +79,8 @@ class Step:
     """The ranked list that this step produced or passed on."""
     input_documents: list[Document] | None = None
     call: ModelCall | None = None
+    history: Any = None
+    """The earlier turns that the step took from a memory, in a form that `read_turns` reads."""
     answers: bool = False
     """Whether the framework or the user marks this step as one that writes the answer."""
     documents_declared_at: int | None = None

@@ -66,6 +66,8 @@ def error_text(error: str, content: bool) -> str:
 
 def attributes_of(step: Step, content: bool) -> Attributes:
     attributes: Attributes = {names.KIND: step.kind}
+    if step.parent is None and step.record.outer_span_id is not None:
+        attributes[names.IS_OUTERMOST] = True
     if step.inherited:
         _add_given(attributes, step.inherited, content)
     if step.attributes:
@@ -111,8 +113,17 @@ def _add_texts(attributes: Attributes, step: Step) -> None:
     if given is not UNSET:
         limit = MAX_PROMPT_BYTES if step.kind == "LLM" else MAX_VALUE_BYTES
         attributes[names.INPUT], attributes[names.INPUT_TYPE] = _typed(given, limit)
+        if step.parent is None and step.kind != "LLM" and attributes[names.INPUT].endswith(CUT):
+            _add_whole_input(attributes, given)
+    if step.history:
+        attributes[names.HISTORY] = safe_json(step.history, MAX_PROMPT_BYTES)
     if step.output is not UNSET:
         attributes[names.OUTPUT], attributes[names.OUTPUT_TYPE] = _typed(step.output)
+
+
+def _add_whole_input(attributes: Attributes, given: Any) -> None:
+    if not (whole := safe_json(given, MAX_PROMPT_BYTES)).endswith(CUT):
+        attributes[names.WHOLE_INPUT] = whole
 
 
 def _typed(value: Any, limit: int = MAX_VALUE_BYTES) -> tuple[str, str]:

@@ -131,6 +131,8 @@ def _enter(id_: str, arguments: dict[str, Any], instance: Any, parent_id: str | 
     name = id_[:-_UUID_SUFFIX]
     owner: type = type(instance)
     if (role := roles.role_of(owner, name)) is None:
+        if outer is not None and outer.role is roles.ENGINE:
+            contents.note_history(outer, arguments)
         return
     scope = current_step.get()
     if role is roles.MODEL and (call := model_calls.enclosing_call(outer)) is not None:

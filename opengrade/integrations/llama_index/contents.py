@@ -125,6 +125,12 @@ def _begin_engine(frame: Frame, arguments: Arguments) -> None:
         frame.step.attributes = {RETRIEVAL_QUERY: question}
 
 
+def note_history(engine: Frame, arguments: Arguments) -> None:
+    """Record the transcript that a chat engine fills a template with, to condense a question."""
+    if isinstance(history := arguments.get("prompt_args", {}).get("chat_history"), str):
+        engine.step.history = history
+
+
 def _begin_tool(frame: Frame, arguments: Arguments) -> None:
     step, metadata = frame.step, frame.instance.metadata
     given = {str(place): value for place, value in enumerate(arguments.get("args", ()))}

@@ -1,7 +1,7 @@
 """Versions of datasets, and their items."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sqlalchemy import BigInteger, Connection, exists, literal, select
@@ -17,7 +17,6 @@ from opengrade.store.sql.queries import (
     AnyRow,
     Part,
     check_page,
-    delete_among,
     find,
     key_of,
     latest,
@@ -41,8 +40,11 @@ class Datasets(Part):
             named = (datasets.c.project_key == project_key, datasets.c.name == dataset.name)
             if body := connection.scalar(select(datasets.c.body).where(*named, same)):
                 return load_model(DatasetResponse, body)
-            row = _add_version(connection, project_key, dataset, n_items=len(items))
+            last = latest(connection, datasets, project_key, dataset.name)
+            row = _add_version(connection, project_key, dataset, n_items=len(items), n_added=0)
             _insert_items(connection, row.key, 0, items)
+            if last is not None and items:
+                _carry_over_added(connection, last, row, {item.id for item in items})
             return load_model(DatasetResponse, row.body)
 
     def append_items(
@@ -54,9 +56,23 @@ class Datasets(Part):
                 row = latest(connection, datasets, row.project_key, row.name) or row
             if new := _new_items(connection, row, items):
                 writable = _copy(connection, row) if is_used(connection, row.key) else row
-                dataset = load_model(DatasetResponse, writable.body)
-                return _extend(connection, writable.key, dataset, new)
+                return _add_items(connection, writable, new)
             return load_model(DatasetResponse, row.body)
+
+    def replace_item(
+        self, dataset_id: str, item_id: str, item: DatasetItemResponse | None
+    ) -> DatasetResponse:
+        with self.database.write(self.get_dataset(dataset_id).project_id) as connection:
+            row = find(connection, datasets, dataset_id)
+            if is_used(connection, row.key):
+                row = latest(connection, datasets, row.project_key, row.name) or row
+            if not _bodies_by_id(connection, row.key, [item_id]):
+                if item is None:
+                    return load_model(DatasetResponse, row.body)
+                raise OpengradeAPIError(404, f"The dataset {row.name!r} has no item {item_id!r}.")
+            writable = _copy(connection, row) if is_used(connection, row.key) else row
+            corrected = item and item.model_copy(update={"id": item_id})
+            return _rewrite(connection, writable, {item_id: corrected})
 
     def get_dataset(self, dataset_id: str) -> DatasetResponse:
         with self.database.read() as connection:
@@ -92,13 +108,43 @@ class Datasets(Part):
 
 def remove_items(connection: Connection, row: AnyRow, item_ids: Sequence[str]) -> None:
     """Take items out of the version in `row`, and close the gaps in its order."""
-    column, of_version = schema.items.c, schema.items.delete().filter_by(dataset_key=row.key)
-    delete_among(connection, of_version, column.id, item_ids)
-    query = select(column.body).filter_by(dataset_key=row.key).order_by(column.position)
-    left = [load_model(DatasetItemResponse, body) for body in connection.scalars(query)]
-    connection.execute(of_version)
-    emptied = load_model(DatasetResponse, row.body, n_items=0, content_hash="")
-    _extend(connection, row.key, emptied, left)
+    _rewrite(connection, row, dict.fromkeys(item_ids))
+
+
+def _rewrite(
+    connection: Connection, row: AnyRow, changes: Mapping[str, DatasetItemResponse | None]
+) -> DatasetResponse:
+    """Write a version's items again, with some replaced or, for None, left out."""
+    dataset, before = load_model(DatasetResponse, row.body), _items_from(connection, row.key, 0)
+    after = [changes.get(item.id, item) for item in before]
+    added = after[len(after) - dataset.n_added :]
+    dataset.n_items, dataset.content_hash = 0, ""
+    dataset.n_added = sum(item is not None for item in added)
+    connection.execute(schema.items.delete().filter_by(dataset_key=row.key))
+    return _extend(connection, row.key, dataset, [item for item in after if item is not None])
+
+
+def _items_from(connection: Connection, key: int, position: int) -> list[DatasetItemResponse]:
+    column = schema.items.c
+    query = select(column.body).where(column.dataset_key == key, column.position >= position)
+    bodies = connection.scalars(query.order_by(column.position))
+    return [load_model(DatasetItemResponse, body) for body in bodies]
+
+
+def _carry_over_added(connection: Connection, last: AnyRow, new: AnyRow, ids: set[str]) -> None:
+    """Follow the `new` version, whose items have these ids, with one that keeps the added cases."""
+    before = load_model(DatasetResponse, last.body)
+    added = _items_from(connection, last.key, before.n_items - before.n_added)
+    if missing := [item for item in added if item.id not in ids]:
+        _add_items(connection, _copy(connection, new), missing)
+
+
+def _add_items(
+    connection: Connection, row: AnyRow, items: Sequence[DatasetItemResponse]
+) -> DatasetResponse:
+    dataset = load_model(DatasetResponse, row.body)
+    dataset.n_added += len(items)
+    return _extend(connection, row.key, dataset, items)
 
 
 def _bodies_by_id(connection: Connection, key: int, ids: Sequence[str]) -> list[bytes]:

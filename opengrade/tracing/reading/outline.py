@@ -31,7 +31,10 @@ def kind_of(span: Span) -> str:
 
 def input_of(span: Span) -> Any:
     """What the span's step was given, or `UNSET`."""
-    if span.attributes.get(names.INPUT_TYPE) == names.TEXT:
+    if (
+        span.attributes.get(names.INPUT_TYPE) == names.TEXT
+        and names.WHOLE_INPUT not in span.attributes
+    ):
         return span.attributes.get(names.INPUT, UNSET)
     return read_input(Fields(span.attributes))
 

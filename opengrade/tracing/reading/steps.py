@@ -91,6 +91,7 @@ def _fill(step: Step, span: Span, fields: Fields) -> None:
         step.attributes.pop(names.RETRIEVAL_QUERY, None)
     step.input = read_input(fields)
     step.output = read_output(fields)
+    step.history = parsed(fields.value(names.HISTORY))
     step.answers = fields.flag(names.ANSWERS)
     step.documents = read_documents(step, fields)
     step.input_documents = read_input_documents(fields)
@@ -114,7 +115,9 @@ def read_kind(fields: Fields) -> str:
 
 def read_input(fields: Fields) -> Any:
     """What the step was given, or `UNSET`."""
-    return _value(fields, names.INPUT, names.INPUT_TYPE, _JSON_INPUTS)
+    given = _value(fields, names.INPUT, names.INPUT_TYPE, _JSON_INPUTS)
+    whole = fields.text(names.WHOLE_INPUT)
+    return given if whole is None else parsed(whole)
 
 
 def read_output(fields: Fields) -> Any:
