@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from opengrade.cli import browsing, deleting, gating, generating, scoring, serving
+from opengrade.cli import browsing, deleting, gating, generating, monitoring, scoring, serving
 from opengrade.cli.exits import guarded
 
 # Plain help, since laying it out with Rich takes longer than all the rest.
@@ -46,6 +46,7 @@ app.command("demo")(guarded(serving.demo))
 app.command("generate")(guarded(generating.generate))
 app.command("evaluate")(guarded(gating.evaluate))
 app.command("score")(guarded(scoring.score))
+app.command("monitor")(guarded(monitoring.monitor))
 app.command("check")(guarded(gating.check))
 app.command("list")(guarded(browsing.list_experiments))
 app.command("show")(guarded(browsing.show))

@@ -32,7 +32,7 @@ from opengrade.runtime.instance import Runtime
 def run_app(pipeline: Pipeline) -> ExperimentResult:
     settings, runtime = pipeline.policy.evaluate, pipeline.runtime
     app, k = AppChoice(settings), _cutoff(settings)
-    runtime.judge = _judge(settings.judge) if settings.judge else None
+    runtime.judge = judge_of(settings.judge) if settings.judge else None
     dataset, metrics = _dataset_and_metrics(runtime, settings)
     if settings.columns:
         dataset = load_dataset(dataset, columns=settings.columns)
@@ -57,7 +57,7 @@ def score_log(
     from opengrade.experiments.logged import read_answers, score_runs
 
     settings, runtime = pipeline.policy.evaluate, pipeline.runtime
-    runtime.judge = _judge(settings.judge) if settings.judge else None
+    runtime.judge = judge_of(settings.judge) if settings.judge else None
     _, metrics = _dataset_and_metrics(runtime, settings)
     answered = read_answers(
         runtime, log, columns=settings.columns, encoding=encoding, sample=sample
@@ -90,7 +90,7 @@ def _cutoff(settings: Evaluation) -> int | None:
 
 def _dataset_and_metrics(runtime: Runtime, settings: Evaluation) -> tuple[Any, list[Any] | None]:
     dataset: Any = settings.dataset
-    metrics = None if settings.metrics is None else list(_metrics(settings.metrics))
+    metrics = None if settings.metrics is None else list(load_metrics(settings.metrics))
     if settings.script:
         script = user_code.import_module(user_code.module_name(settings.script))
         dataset = getattr(script, "DATASET", None) if dataset is None else dataset
@@ -104,7 +104,8 @@ def _dataset_and_metrics(runtime: Runtime, settings: Evaluation) -> tuple[Any, l
     return dataset, metrics
 
 
-def _metrics(written: list[Any]) -> Iterator[Any]:
+def load_metrics(written: list[Any]) -> Iterator[Any]:
+    """The metrics of a policy or an option, with each `module:attribute` imported."""
     for entry in written:
         for one in entry.split(",") if isinstance(entry, str) else [entry]:
             metric = one.strip() if isinstance(one, str) else one
@@ -122,11 +123,12 @@ def _arguments(settings: Evaluation) -> dict[str, Any]:
     }
 
 
-def _judge(settings: JudgeSettings) -> Any:
+def judge_of(settings: JudgeSettings) -> Any:
+    """The judge that a policy describes."""
     from opengrade.judge import Judge
 
     if not (model := settings.model or os.environ.get("OPENGRADE_JUDGE_MODEL")):
-        raise ValueError("evaluate.judge needs a `model`, or OPENGRADE_JUDGE_MODEL.")
+        raise ValueError("The policy's judge needs a `model`, or OPENGRADE_JUDGE_MODEL.")
     key = os.environ.get(settings.api_key_env or "")
     if settings.api_key_env and not key:
         raise ValueError(f"{settings.api_key_env} is not set, and the judge's key is read from it.")

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from opengrade.evidence.inputs import is_stand_in, question_in
 from opengrade.evidence.replies import run_texts
 from opengrade.models.answers import NO_TEXTS, RunTexts, answer_text
+from opengrade.models.attributes import IS_OUTERMOST
 from opengrade.models.traces import Span
 from opengrade.tracing.reading import input_of, kind_of, output_of, record_of
 from opengrade.tracing.reading.outline import asked_in, reply_in
@@ -56,6 +57,12 @@ def find_outcome(spans: Sequence[Span]) -> Outcome:
     inner = [span for span in spans[1:] if not leading or span.span_id in leading]
     outcomes = (_outcome_of(span, spans) for span in sorted(inner, key=lambda span: -span.end_ns))
     return next((outcome for outcome in outcomes if outcome is not None), Outcome())
+
+
+def is_whole(spans: Sequence[Span]) -> bool:
+    """Whether every span's parent has come, but for one that another program keeps."""
+    ids = {None, *(span.span_id for span in spans)}
+    return all(span.parent_id in ids or IS_OUTERMOST in span.attributes for span in spans)
 
 
 def is_cut_json(value: Any) -> bool:

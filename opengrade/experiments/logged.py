@@ -7,26 +7,29 @@ which scores, stores and compares them as it does the runs of a task.
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 from opengrade.client import Client
 from opengrade.client.test_sets import TestSet, as_test_set
 from opengrade.corpus import CorpusSource
+from opengrade.datasets import DatasetError
 from opengrade.datasets.logs import read_log
 from opengrade.experiments.experiment import open_experiment
 from opengrade.experiments.options import Baseline, DocId, RunOptions
-from opengrade.experiments.planning import default_name, plan_experiment
+from opengrade.experiments.planning import ExperimentPlan, default_name, plan_experiment
+from opengrade.experiments.traces import read_trace_log, scores_under, stored_scores, write_back
 from opengrade.metrics.plan import Metric
 from opengrade.models.items import gold_grades
 from opengrade.models.runs import Run
 from opengrade.results.experiment import ExperimentResult
+from opengrade.results.trace_cases import are_traces
 from opengrade.runtime.instance import Runtime
 from opengrade.scoring.cases import DOC_ID_ERROR
 from opengrade.scoring.session import runtime_for
 
 LogLike: TypeAlias = str | os.PathLike[str] | Iterable[Any]
-"""A file, a data frame or rows of logged answers."""
+"""A file, a data frame or rows of logged answers, or a list of traces."""
 _PROSE = re.compile(r"[.!?](\s|$)|。|\n")
 _NO_IDS = (
     "The gold is ids, but the logged documents have none. Pass corpus= to find their sources, or "
@@ -40,6 +43,8 @@ class Answered:
 
     test_set: TestSet
     runs: list[Run]
+    n_spans: dict[str, int] = field(default_factory=dict)
+    """Where the runs were read from traces: how many spans each had, by its id."""
 
 
 def score(
@@ -66,10 +71,12 @@ def score(
     """Score answers that were logged earlier, store them, and compare them with a baseline.
 
     Args:
-        source: A file, a data frame or rows, each with a question and the app's answer.
+        source: A file, a data frame or rows, each with a question and the app's answer; or
+            traces, which then show their scores too.
         columns: Our names (`answer`, `documents`, `input`, `expected_output`, ...) to the log's.
         corpus: The app's documents. A logged text with no id takes that of its source.
-        sample: The share of the rows to score. The same questions are taken every time.
+        sample: The share of the rows to score. The same questions, or traces, are taken
+            every time.
         encoding: That of a text file. By default it is detected.
         max_concurrency: How many of your own metrics run at once.
 
@@ -92,6 +99,13 @@ def read_answers(
     """Read and check a source of `score`. Nothing is stored or paid for yet."""
     if isinstance(sample, bool) or not isinstance(sample, int | float) or not 0 < sample <= 1:
         raise ValueError(f"sample is a share above 0 and up to 1, such as 0.1; got {sample!r}.")
+    if isinstance(source, list) and not source:
+        raise DatasetError("There is nothing to score: the list of rows or traces is empty.")
+    if are_traces(source):
+        if columns or encoding:
+            raise ValueError("columns= and encoding= are for logs. Traces need neither.")
+        log, n_spans = read_trace_log(source, sample), {one.id: len(one.spans) for one in source}
+        return Answered(as_test_set(runtime, log.dataset), log.runs, n_spans)
     log = read_log(source, columns=columns, encoding=encoding).sampled(sample)
     return Answered(as_test_set(runtime, log.dataset), log.runs)
 
@@ -114,6 +128,21 @@ def score_runs(runtime: Runtime, answered: Answered, options: RunOptions) -> Exp
     if options.corpus is None and options.doc_id is None:
         _mark_missing_ids(answered)
     plan = plan_experiment(runtime, test_set, options)
+    n_spans = answered.n_spans if options.corpus is None else {}
+    if n_spans:
+        _take_over_verdicts(plan, answered.runs)
     with open_experiment(plan, test_set, options) as experiment:
         experiment._take_finished(answered.runs)
-        return experiment.finish(timeout=options.timeout)
+        result = experiment.finish(timeout=options.timeout)
+    if answered.n_spans:
+        scored = (Run(one.item.id, scores=one.results) for one in result.items)
+        write_back(runtime, scored, result.experiment.metrics, n_spans)
+    return result
+
+
+def _take_over_verdicts(plan: ExperimentPlan, runs: list[Run]) -> None:
+    """Give runs the scores that the same judge gave their traces, on whichever machine."""
+    judged = [scorer.spec for scorer in plan.metrics.scorers if scorer.pace == "remote"]
+    stored = stored_scores(plan.runtime, [run.item_id for run in runs]) if judged else {}
+    for run in runs if stored else ():
+        run.scores = scores_under(judged, stored.get(run.item_id, ()))

@@ -73,6 +73,7 @@ def take_finished_runs(runs: Sequence[Run], ledger: Ledger, options: RunOptions)
     with progress(experiment.name, len(runs), quiet=quiet) as advance:
         for run in runs:
             live = LiveRun(ledger.items[run.item_id], run, run.output, experiment_id=experiment.id)
+            live.already_scored = tuple(run.scores)
             detach_documents(run, options)
             ledger.accept(live, advance)
             ledger.keep_up()

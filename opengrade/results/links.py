@@ -5,7 +5,7 @@ import shutil
 import sys
 import sysconfig
 from pathlib import Path
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, urlencode, urlsplit
 
 from opengrade.models.secrets import scrub_text
 from opengrade.runtime.settings import Settings
@@ -38,6 +38,9 @@ class Links:
 
     def trace(self, trace_id: str) -> str:
         return f"{self.base}/traces/{trace_id}{self._project}"
+
+    def traces(self, **filters: str) -> str:
+        return f"{self.base}/traces{self._project}&{urlencode(filters)}"
 
     def sweep(self, name: str) -> str:
         return f"{self.base}/experiments/compare{self._project}&sweep={quote(name, safe='')}"

@@ -1,6 +1,6 @@
 """A run on its way through scoring, and the `Case` that its scorers see."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -31,6 +31,8 @@ class RunToScore:
     """Whether users' metrics saw the other runs' own objects, and this one's is gone."""
     pending_scorers: Sequence[Scorer] = field(default=(), kw_only=True)
     """The slow scorers that have not been started on it."""
+    already_scored: Collection[str] = field(default=(), kw_only=True)
+    """The slow scorers whose scores it came with, and which are not run on it as it stands."""
     case: Case | None = field(default=None, kw_only=True)
     """What the pending scorers will see, if that is already made."""
     scoring_seconds: float = field(default=0.0, kw_only=True)

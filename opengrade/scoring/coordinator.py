@@ -105,8 +105,11 @@ class Coordinator:
         run = subject.run
         if subject.has_content and not is_retrieval_only(self._experiment):
             run.is_empty = run.error is None and is_empty_answer(run.output)
+        slow, scored = self.slow, subject.already_scored
+        if scored:
+            slow = [scorer for scorer in slow if scorer.spec.name not in scored]
         with self.lock:
-            self._score_with(subject, self._instant, self.slow)
+            self._score_with(subject, self._instant, slow)
 
     def score_again(self, subject: RunToScore, *, every_instant: bool = False) -> None:
         """Score a run again after its documents or their ids changed, as `score_now` does.

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from opengrade.corpus.runs import add_corpus, is_stretch, set_documents
@@ -36,13 +37,18 @@ class Settling:
 
     def watch(self, run: Run) -> None:
         """Take note of a run while it still has its stages."""
-        if run.documents or run.stages:
+        if (run.documents or run.stages) and not _is_trace(run):
             self._found.add([one for one in run.documents or () if not is_stretch(one)], run.stages)
         if run.evidence is not None and run.evidence.has_open_calls:
             self._stages[run.item_id, run.repeat] = run.stages
 
     def changes(self, subjects: Collection[RunToScore]) -> Iterator[Run]:
         """A changed copy of each run whose documents the others change. The copy has no stages."""
+        if all(_is_trace(subject.run) for subject in subjects):  # Each is read alone.
+            return chain.from_iterable(self._changes([subject]) for subject in subjects)
+        return self._changes(subjects)
+
+    def _changes(self, subjects: Collection[RunToScore]) -> Iterator[Run]:
         runs = [subject.run for subject in subjects]
         if not any(map(_called_model, runs)):
             yield from (replace(run, error=_NO_RANKING) for run in runs if _gave_only_text(run))
@@ -82,6 +88,11 @@ class Settling:
         if self._corpus is not None and run.error is None:
             gold = GoldIds(gold_grades(item))
             add_corpus(run, item.input, self._corpus, lambda id_: bool(gold.meant_by(id_)))
+
+
+def _is_trace(run: Run) -> bool:
+    """Whether the run was read from a production trace, which is its item too."""
+    return run.item_id == run.trace_id
 
 
 def _gave_only_text(run: Run) -> bool:

@@ -150,6 +150,17 @@ class Evaluation(Part):
     judge: JudgeSettings | None = None
 
 
+class Monitor(Rule):
+    """What `opengrade monitor` scores, what its judge may use in a day, and whom it tells."""
+
+    metrics: Annotated[list[Any], BeforeValidator(_listed)]
+    sample: Annotated[Number, Field(gt=0, le=1)] = 1.0
+    webhook: Annotated[str, Field(min_length=1)] | None = None
+    judge: JudgeSettings | None = None
+    max_calls_per_day: Count | None = None
+    max_usd_per_day: Size | None = None
+
+
 class Policy(Part):
     """Every other key names a metric. With no rule at all, it holds just the defaults."""
 
@@ -164,6 +175,7 @@ class Policy(Part):
     groups: PerGroup | None = None
     allow: Annotated[list[Allowance], BeforeValidator(_listed)] = []
     evaluate: Evaluation = Field(default_factory=Evaluation)
+    monitor: Monitor | None = None
     api_base_url: str | None = None
     base_url: str | None = None
     project: str | None = None

@@ -23,8 +23,17 @@ _QUOTED_OR_ODD_SPACE = re.compile(
 
 
 def read_policy(source: PolicyLike) -> Policy:
+    """Read a policy for the gate, which needs a rule."""
     if isinstance(source, Policy):
         return source
+    if not (policy := read_any_policy(source)).has_rules:
+        where = source if isinstance(source, str | os.PathLike) else "The policy"
+        raise PolicyError(f"{where} has no rule. Add one, such as `hit@3: {{min: 0.8}}`.")
+    return policy
+
+
+def read_any_policy(source: Mapping[str, Any] | str | os.PathLike[str]) -> Policy:
+    """Read a policy, with or without rules."""
     is_file = isinstance(source, str | os.PathLike)
     where = str(source) if is_file else "The policy"
     given = _read_yaml(Path(where)) if is_file else source
@@ -35,8 +44,6 @@ def read_policy(source: PolicyLike) -> Policy:
         policy = Policy.model_validate({k: _or_empty(k, v) for k, v in (given or {}).items()})
     except ValidationError as error:
         raise PolicyError(f"{where}: {_explain(error)}") from None
-    if not policy.has_rules:
-        raise PolicyError(f"{where} has no rule. Add one, such as `hit@3: {{min: 0.8}}`.")
     return policy
 
 
