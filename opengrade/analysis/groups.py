@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any
 
 from opengrade.models.items import DatasetItemResponse, metadata_at
+from opengrade.models.secrets import scrub_text
 
 MAX_GROUPS = 50
 NO_VALUE = "(none)"
@@ -25,8 +26,11 @@ def group_items(items: Sequence[DatasetItemResponse], path: str) -> Groups:
     for position, item in enumerate(items):
         for value in _values(metadata_at(item, path)):
             members.setdefault(value, []).append(position)
+    shown: dict[str, set[int]] = {}  # as a stored item has it
+    for value, positions in members.items():
+        shown.setdefault(scrub_text(value), set()).update(positions)
     return Groups(
-        path, {value: array("I", members[value]) for value in sorted(members, key=_order)}
+        path, {value: array("I", sorted(shown[value])) for value in sorted(shown, key=_order)}
     )
 
 

@@ -185,7 +185,7 @@ def _runnable_items(runtime: Runtime, dataset: DatasetResponse) -> list[DatasetI
     items = runtime.store.get_items(dataset.id)
     if not items:
         raise ValueError(f"The dataset {dataset.name!r} is empty. Add items to it first.")
-    if items[0].hidden_gold:
+    if items[0].hidden_gold and items[0].input is None:
         raise ValueError(
             f"The dataset {dataset.name!r} was stored without its text. Pass the file or the rows."
         )

@@ -51,7 +51,7 @@ def dataset_bytes(items: Sequence[DatasetItemResponse], path: Path) -> bytes:
     """Return the content of the file, in the format that its name ends in."""
     check_suffix(path)
     kind = _FORMATS[path.suffix.lower()]
-    if any(item.hidden_gold for item in items):
+    if any(item.hidden_gold and item.input is None for item in items):
         raise DatasetError("This dataset was stored without its text, so it can't be saved.")
     rows = [{name: _cell(name, value, kind) for name, value in _row(i).items()} for i in items]
     return kind.write(rows)

@@ -13,7 +13,6 @@ from opengrade.evidence.prompts import PromptReader
 from opengrade.models.answers import answer_text
 from opengrade.models.documents import Document, to_document
 from opengrade.models.evidence import CallTrace, RunEvidence, Source, pack_prompt
-from opengrade.models.secrets import scrub_text
 from opengrade.tracing.record import UNSET, Step
 
 _MOSTLY = 0.8
@@ -74,7 +73,7 @@ class Chooser:
             bool(self._answering) or is_blind,
             choice.documents is None and self._is_only_question(choice.calls),
             self._had_documents(choice.calls),
-            [scrub_text(call.prompt) for call in self._calls] if choice.is_open else [],
+            [call.prompt for call in self._calls] if choice.is_open else [],
         )
 
     @cached_property

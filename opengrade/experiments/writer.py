@@ -7,7 +7,9 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from opengrade.experiments.live_run import LiveRun
+from opengrade.metrics.paths import GoldIds
 from opengrade.models.errors import OpengradeConnectionError
+from opengrade.models.items import gold_grades
 from opengrade.models.privacy import hide_run, hide_scores
 from opengrade.models.runs import Run, RunScores
 from opengrade.models.traces import Span
@@ -125,7 +127,7 @@ class RunWriter:
         if new:
             runs = [live.run for live in new]
             fields = self._id_fields()
-            stored = [hide_run(run, fields) for run in runs] if private else runs
+            stored = [_without_text(live, fields) for live in new] if private else runs
             try:
                 store.write_runs(self._experiment_id, stored)
             except BaseException:
@@ -162,6 +164,10 @@ class RunWriter:
             tracer.export(spans)
         for live in new:
             live.spans = ()
+
+
+def _without_text(live: LiveRun, id_fields: Collection[str]) -> Run:
+    return hide_run(live.run, id_fields, GoldIds(gold_grades(live.item)).meant_by)
 
 
 def finished_spans(live: LiveRun, tracer: Tracer) -> Sequence[Span]:

@@ -37,6 +37,12 @@ _FAILED = Score(0.0, FAIL, _NO_RESULT)
 _NO_VALUE = Score(None, SKIPPED, _NO_RESULT)
 _EMPTY = Score(0.0, FAIL, "The answer is empty.")
 _EMPTY_NO_VALUE = Score(None, SKIPPED, _EMPTY.explanation)
+_ALTERED = Score(
+    None,
+    ERROR,
+    "A credential was hidden in the stored text that this metric reads. "
+    "To score the real text, run the app again on the dataset's file.",
+)
 
 
 def grade(scorer: Scorer, case: Case) -> dict[str, Score]:
@@ -44,9 +50,24 @@ def grade(scorer: Scorer, case: Case) -> dict[str, Score]:
 
     Only `instant` scorers may be graded on a thread where tracing is not suppressed.
     """
+    if case.altered and not scorer.lacks(case.item):
+        return _grade_altered(scorer, case, case.altered)
     if scorer.spec.aspect == "answer" and _is_silent(scorer, case):
         return _grade_silence(scorer, case)
     return _grade_if_known(scorer, case)
+
+
+def _grade_altered(scorer: Scorer, case: Case, altered: set[str]) -> dict[str, Score]:
+    """Score a stored run in which a credential was hidden, unless the metric reads that part."""
+    read: set[str] = set()
+    unknown, case = {scorer.spec.name: _ALTERED}, replace(case, altered=None, fields_read=read)
+    if scorer.spec.kind != "custom":
+        return unknown if altered & scorer.parts_read(case.item) else grade(scorer, case)
+    scores = grade(scorer, case)
+    if "context" in read:  # it holds the documents too
+        read.add("documents")
+    # A function that gets no `Sample` may have read anything.
+    return scores if read and altered.isdisjoint(read) else unknown
 
 
 def _grade_if_known(scorer: Scorer, case: Case) -> dict[str, Score]:

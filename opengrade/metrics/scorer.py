@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from opengrade.metrics.paths import Contested
-from opengrade.models.items import DatasetItemResponse
+from opengrade.models.items import DatasetItemResponse, gold_quotes
 from opengrade.models.scores import MetricSpec
 from opengrade.models.traces import Span
 
@@ -50,6 +50,8 @@ class Case:
     """The experiment's, for matching gold ids that are paths."""
     fields_read: set[str] | None = None
     """If set, gets the names of the fields of its `Sample` that a user's function reads."""
+    altered: set[str] | None = None
+    """The parts that were stored with a credential hidden. A metric that reads one is an ERROR."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +85,19 @@ class Scorer:
         """Whether it reads the documents' texts whatever the gold, as no ranking metric does."""
         is_ranking = self.spec.aspect == "retrieval" and self.pace != "remote"
         return self.needs_documents and not is_ranking
+
+    def parts_read(self, item: DatasetItemResponse) -> set[str]:
+        """What a built-in metric reads of this item and its run, as `models.scrubbed.Part`s."""
+        if self.spec.is_budget:
+            return set()
+        if self.spec.aspect == "retrieval" and self.pace != "remote":
+            return {"gold", "texts"} if gold_quotes(item) else {"gold"}
+        parts = {"output"} if self.spec.aspect == "answer" else set()
+        if self.lacks(DatasetItemResponse(id=item.id, input=item.input)):  # it needs gold
+            parts |= {"expected", "gold"}
+        if self.reads_documents:
+            parts |= {"texts", "passages"}
+        return parts | {"input", "expected"} if self.pace == "remote" else parts
 
 
 class Several(dict[str, Any]):

@@ -31,6 +31,7 @@ JSON: str = OpenInferenceMimeTypeValues.JSON.value
 
 MODEL = SpanAttributes.LLM_MODEL_NAME
 PROVIDER = SpanAttributes.LLM_PROVIDER
+SYSTEM = SpanAttributes.LLM_SYSTEM
 PARAMETERS = SpanAttributes.LLM_INVOCATION_PARAMETERS
 PROMPTS = SpanAttributes.LLM_PROMPTS
 COST = SpanAttributes.LLM_COST_TOTAL

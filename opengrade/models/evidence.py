@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from opengrade.models.documents import Document
-from opengrade.models.secrets import scrub_text
 
 Source = Literal[
     "explicit",
@@ -105,14 +104,14 @@ def to_evidence(fields: dict[str, Any]) -> RunEvidence:
 
 
 def pack_prompt(prompt: str, documents: Sequence[Document]) -> PackedPrompt:
-    """Cut the documents out of a prompt, so that their text is kept once. Hides credentials."""
+    """Cut the documents out of a prompt, so that their text is kept once."""
     pieces: PackedPrompt = []
     position = 0
     for index, document in enumerate(documents):
         if len(document.text) > 8 and (start := prompt.find(document.text, position)) >= 0:
-            pieces += [scrub_text(prompt[position:start]), index]
+            pieces += [prompt[position:start], index]
             position = start + len(document.text)
-    return [*pieces, scrub_text(prompt[position:])]
+    return [*pieces, prompt[position:]]
 
 
 def unpack_prompt(pieces: PackedPrompt, documents: Sequence[Document]) -> str:

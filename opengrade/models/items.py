@@ -29,7 +29,7 @@ class DatasetItemResponse(Response):
     source_trace_id: str | None = None
     source_span_id: str | None = None
     hidden_gold: str | None = None
-    """Set only where the item's text was left out: the fingerprint of the gold that it had."""
+    """Where the item's text was left out or altered: the fingerprint of the gold that it had."""
 
     def __str__(self) -> str:
         """The input alone, so that an app which puts the item in a prompt never sees the gold."""

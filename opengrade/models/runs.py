@@ -52,6 +52,8 @@ class Run(RunScores):
     """Gold seen in `stages`, for diagnosis: id field, then gold id, then the step after."""
     evidence: RunEvidence | None = None
     """None for a run that called no model, unless it searched and then answered without one."""
+    altered: list[str] | None = field(default=None, kw_only=True)
+    """Of a stored run, the parts in which a credential was hidden: see `models.scrubbed.Part`."""
 
     def prompts(self) -> list[str]:
         """The answer prompts, if they are known."""

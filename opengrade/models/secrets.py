@@ -1,9 +1,14 @@
-"""Keeping credentials out of everything that is stored, exported or printed."""
+"""Keeping credentials out of everything that is stored, exported or printed.
+
+Every look-ahead here is bounded, so the time grows with the length of the text and no faster.
+"""
 
 import re
 from collections import deque
 from functools import lru_cache
 from typing import Any
+
+from opengrade.models.plain import dumps, plain
 
 HIDDEN = "[hidden]"
 
@@ -13,50 +18,91 @@ _SECRET_NAME = re.compile(
 )
 _TOKENIZER_NAME = re.compile(r"(^|_)(eos|bos|pad|unk|sep|stop|per|max|first)_token$")
 _MAYBE_SECRET_NAME = re.compile(r"(?i)(key|keys|auth)$")
-_LOOKUP_NAME = re.compile(r"(?i)(^|_)(cache|index|s3|object|file|sort|partition|id|prompt)_?key$")
+_LOOKUP_NAME = re.compile(
+    r"(?i)(^|_)(cache|index|s3|object|file|sort|partition|id|prompt"
+    r"|doc|document|chunk|item|row|page|source|parent|primary)_?keys?$"
+)
 _KEY_SHAPE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[A-Za-z\d_+=-]{20,200}").fullmatch
 _known: deque[str] = deque(maxlen=64)
 """Keys that were hidden from settings. A provider's error may quote one with no name beside it."""
 _WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[-. ]")
-_SECRET_TEXT = re.compile(
-    r"(?<=://)(?!@)[^/\s\"?:]{0,256}(?::[^/\s\"]{0,512})?(?=@)"  # user:password in a URL
-    r"|\b(?:(?:g|pc)?sk|xai|pplx|hf|ghp|glpat|github_pat|lsv2|tvly|nvapi)[-_]"  # providers' keys
-    r"(?=[\w-]{0,200}[A-Z\d])[\w-]{16,}"
-    r"|\bog_[\da-f]{8}_[\w-]{40,}"
-    r"|\bAIza[\w-]{30,}"
-    r"|(?P<name>\bBearer (?=[\w.~+/=-]{16})"
-    r"|[?&](?i:[\w-]{0,20}(?:key|token|secret|password|sig))="
-    r"|(?i:authorization)['\"]?[:,] ?['\"]?Basic "
-    r"|(?i:password|AccountKey|SharedAccessKey)=['\"]?"
-    r"|(?i:password)['\"]: ?['\"]"
-    r"|(?i:(?:secret|token)(?:=|['\"]: ?)|(?:access|secret|subscription)[-_]?key['\"]?[=:] ?)"
-    r"['\"]?(?=[\w.~+/=-]{16})(?=[\w.~+/=-]{0,200}\d)"  # prose and code use these names too
-    r"|(?i:api[-_]?key)['\"]?\s?[=:]\s?['\"]?)"
-    r"[\w.~+/=%!@#$^*-]+"
+
+_PROVIDERS = (
+    *("sk", "gsk", "pcsk", "xai", "pplx", "hf", "ghp", "gho", "ghs", "ghu", "glpat", "github_pat"),
+    *("lsv2", "tvly", "nvapi", "xoxb", "xoxp"),
 )
+_QUOTE = r"\\?['\"]"  # escaped, where JSON lies inside JSON
+_LONG = r"(?=[\w.~+/=%-]{16})"
+_WITH_DIGIT = r"(?=[\w.~+/=%-]{0,200}\d)"
+_LINE_BREAK = r"(?:\s|\\+[rn])"
+_KNOWN_BY_SHAPE = (
+    r"(?<=://)(?:[^/\s\"?:]{0,256}:[^/\s\"]{0,512}|[\w.~%-]{16,256})(?=@)",  # in a URL
+    rf"\b(?:{'|'.join(_PROVIDERS)})[-_](?=[\w-]{{0,40}}(?=[a-z]{{0,9}}[A-Z\d])[A-Za-z\d]{{10}})"
+    r"[\w-]{16,}",
+    r"\bog_[\da-f]{8}_[\w-]{40,}",
+    r"\bAIza[\w-]{30,}",
+    r"(?<![\w-])eyJ[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]*",  # a JSON Web Token
+)
+_PEM = (
+    rf"(?P<header>PRIVATE KEY(?: BLOCK)?-----{_LINE_BREAK}*+)(?=[\w+/=-]{{8}})"
+    r"(?:(?:(?!-----)[\w+/=\s\\:,-])++(?=-----END)"
+    rf"|(?:[A-Za-z\d+/=]{{16,}}+{_LINE_BREAK}*+)+)"  # with its end cut off
+)
+_NAMES_BEFORE = (
+    rf"\bBearer {_LONG}",
+    rf"(?i:authorization)(?:{_QUOTE})?[:,=] ?(?:{_QUOTE})?"
+    rf"(?:Basic |(?i:bearer|token|basic|api-?key|key|bot) (?:{_LONG}|{_WITH_DIGIT})"
+    rf"|{_LONG}{_WITH_DIGIT})",
+    r"[?&;](?i:[\w-]{0,20}(?:token|secret|sig|signature|credential))=",
+    rf"[?&](?i:[\w-]{{0,20}}key)=(?=[\w-]{{0,40}}[A-Za-z\d]{{10}}){_WITH_DIGIT}",
+    rf"(?i:password|passwd|\bpwd|AccountKey|SharedAccessKey)=(?![/~])(?:{_QUOTE})?",
+    rf"(?i:password|passwd)(?:{_QUOTE}: ?|: | = ){_QUOTE}",
+    r"(?i:password): (?=[\w!@#$%^*-]{6})(?=[\w!@#$%^*-]{0,64}\d)(?![\d-]+[ a-z])",
+    # Prose and code use these names too.
+    rf"(?i:(?:secret|token)(?:{_QUOTE})?(?:[=:]| =) ?"
+    rf"|(?:access|secret|subscription)[-_]?key(?:{_QUOTE})?(?:[=:]| =) ?)"
+    rf"(?:{_QUOTE})?{_LONG}{_WITH_DIGIT}",
+    rf"(?i:api[-_]?key)(?:{_QUOTE})?\s?(?:[=:]\s?{_QUOTE}|=|[=:]\s?(?:{_LONG}|{_WITH_DIGIT}))",
+    rf"\b(?i:cookie): [\w.-]{{1,64}}={_LONG}",
+)
+_VALUE = (
+    r"(?<=\")[^\s\"\\,:][^\"\\\n]{0,200}(?=\\?\")|(?<=')[^\s'\\,:][^'\\\n]{0,200}(?=\\?')"
+    r"|(?<==)\{[^{}\n]{1,200}\}(?=;)|[\w.~+/=%!@#$^*-]+[(\[]?"
+)
+_SECRET_TEXT = re.compile(
+    "|".join([*_KNOWN_BY_SHAPE, _PEM, f"(?P<name>{'|'.join(_NAMES_BEFORE)})(?P<value>{_VALUE})"])
+)
+_STANDS_FOR_A_SECRET = re.compile(
+    r"[A-Za-z_.]+[(\[]|\$\{?[A-Z_]+\}?|<[\w -]+>|[*.xX]+|(?i:your[a-z_ -]*|none|null|true|false)"
+).fullmatch
+"""What manuals and code write in a credential's place."""
+
+
+def _after(words: str, *gaps: int) -> str:
+    """A pattern for a place that follows one of the words by one of so many characters."""
+    return "|".join(f"(?<={word}{'.' * gap})" for word in words.split() for gap in gaps)
+
 
 # Each starts with one character, which makes it a hundred times as fast as the pattern above.
 _AFTER_PROVIDER = (
-    r"(?<=[kfipxt2yg].)"  # the last letters of the names below, which rules most places out at once
-    r"(?=[\w-]{16})(?:(?<=sk.)|(?<=hf.)|(?<=xai.)|(?<=ghp.)|(?<=pplx.)|(?<=pat.)|(?<=lsv2.)"
-    r"|(?<=tvly.)|(?<=nvapi.)|(?<=og.))"
+    f"(?<=[{''.join(name[-1] for name in _PROVIDERS)}g].)"  # rules most places out at once
+    rf"(?=[\w-]{{16}})(?:{_after(' '.join(_PROVIDERS), 1)}|(?<=og.))"
 )
-_AFTER_KEY = r"(?<=key.)|(?<=key..)|(?<=key...)|(?<=key....)"
-_DASH = re.compile("-" + _AFTER_PROVIDER).search
+_DASH = re.compile(f"-(?:{_AFTER_PROVIDER}|(?<=KEY-)|(?<=BLOCK-))").search
 _UNDERSCORE = re.compile("_" + _AFTER_PROVIDER).search
-_AFTER_QUOTED_NAME = (  # the quote may be escaped
-    r"(?<=[dtn\\]['\"].)(?:(?<=password..)|(?<=secret..)|(?<=token..)"
-    r"|(?<=password...)|(?<=secret...)|(?<=token...))"
-)
-_NOT_AFTER_A_WORD = r"(?<![^\\][a-xz].)"  # but for `key`, and an escape such as \n
-_COLON = re.compile(f":{_NOT_AFTER_A_WORD}(?is:{_AFTER_KEY}|{_AFTER_QUOTED_NAME})").search
+_COLON = re.compile(
+    rf":(?is:(?<=[ydtne].)(?:{_after('key password passwd secret token cookie', 1)})"
+    rf"|(?<=[ydtn\\'\"]['\"\s].)(?:{_after('key password passwd secret token', 2, 3, 4, 5)})"
+    r"|(?<=key\\[a-z].))"
+).search
 _EQUALS = re.compile(
-    f"=(?is:{_AFTER_KEY}|(?<=token.)|(?<=secret.)|(?<=password.)|(?<=sig.))"
+    f"=(?is:{_after('key token secret password passwd', 1, 2, 3, 4, 5, 6, 7)}"
+    f"|{_after('pwd sig signature credential', 1)})"
 ).search
 _SECRET_JSON_KEY = re.compile(
-    r'":(?i:(?<=key..)|(?<=secret..)|(?<=token..)|(?<=password..)|(?<=passwd..)|(?<=cookie..)'
-    r"|(?<=authorization..)|(?<=credential..)|(?<=credentials..)"
-    r"|(?<=passphrase..)|(?<=keys..)|(?<=auth..))"
+    r'":(?i:(?<=[ytndelsh]..)(?:'
+    + _after("key keys secret token password passwd passphrase cookie auth authorization", 2)
+    + f"|{_after('credential credentials', 2)}))"
 ).search
 
 
@@ -68,15 +114,24 @@ def is_secret_name(name: str) -> bool:
 
 
 def scrub_text(text: str) -> str:
-    """Hide credentials inside a URL, a repr or an error message."""
-    if not _may_hold_secret(text):
-        return text
-    return _SECRET_TEXT.sub(lambda match: (match["name"] or "") + HIDDEN, text)
+    """Hide the credentials inside a text."""
+    return _SECRET_TEXT.sub(_replacement, text) if _may_hold_secret(text) else text
+
+
+def _replacement(match: re.Match[str]) -> str:
+    if match["value"] and _STANDS_FOR_A_SECRET(match["value"]):
+        return match[0]
+    return (match["name"] or match["header"] or "") + HIDDEN
 
 
 def json_may_hold_secret(text: str) -> bool:
     """False only if `scrub` would leave the value of this compact JSON as it is."""
     return _may_hold_secret(text) or _SECRET_JSON_KEY(text) is not None
+
+
+def may_hold_secret(value: Any) -> bool:
+    """A quick look at any value. False only if it holds no credential."""
+    return json_may_hold_secret(dumps(value).decode())
 
 
 def _may_hold_secret(text: str) -> bool:
@@ -85,15 +140,29 @@ def _may_hold_secret(text: str) -> bool:
         or ("_" in text and _UNDERSCORE(text))
         or (":" in text and (_COLON(text) or ("@" in text and "://" in text)))
         or ("=" in text and _EQUALS(text))
-        or ("I" in text and "AIza" in text)
-        or ("B" in text and ("Bearer " in text or "Basic " in text))
+        or ("I" in text and ("AIza" in text or "IZATION" in text))
+        or ("B" in text and "Bearer " in text)
+        or ("J" in text and ".eyJ" in text)
+        or ("z" in text and "uthorization" in text)
     )
 
 
+def without_secrets(value: Any) -> Any:
+    """Return `value` itself if it holds no credential, else a plain copy with them hidden."""
+    if not value or not may_hold_secret(value):
+        return value
+    copy = plain(value)
+    hidden = scrub(copy)
+    return value if hidden == copy else hidden
+
+
 def scrub(value: Any) -> Any:
-    """Hide credentials in settings that are already plain JSON."""
+    """Hide the credentials in a value that is plain JSON, by their shapes and by their names."""
     if isinstance(value, dict):
-        return {key: HIDDEN if _hides(key, inner) else scrub(inner) for key, inner in value.items()}
+        return {
+            scrub_text(key): HIDDEN if _hides(key, inner) else scrub(inner)
+            for key, inner in value.items()
+        }
     if isinstance(value, list):
         return [scrub(member) for member in value]
     return scrub_text(value) if isinstance(value, str) else value

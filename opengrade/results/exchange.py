@@ -8,24 +8,24 @@ import json
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import orjson
 
+from opengrade.metrics.paths import GoldIds
 from opengrade.models.documents import Document
 from opengrade.models.experiments import RESUMED_NOTE, ExperimentResponse
-from opengrade.models.gold import gold_fingerprint
-from opengrade.models.items import DatasetItemResponse
+from opengrade.models.items import DatasetItemResponse, gold_grades
 from opengrade.models.plain import digest, dumps
 from opengrade.models.privacy import hide_item, hide_run
 from opengrade.models.runs import Run
 from opengrade.models.scores import Score
-from opengrade.models.secrets import json_may_hold_secret, scrub
+from opengrade.models.scrubbed import scrub_items, scrub_runs
+from opengrade.models.secrets import without_secrets
 
 FORMAT = "opengrade.experiment"
 VERSION = 2
 """Version 1 has no fingerprints of the gold's parts, and doesn't say which runs answered."""
-Plain = TypeVar("Plain")
 _LOCAL = {"id", "project_id", "dataset_id"}
 _SETTINGS = {
     *("name", "version", "git", "created_at", "finished_at", "experiment_model_config", "repeats"),
@@ -33,7 +33,10 @@ _SETTINGS = {
     "prompts_seen",
 }
 _ITEM = ("id", "input", "expected_output", "context", "metadata", "hidden_gold")
-_RUN = ("diagnosis", "dropped_by", "error", "output", "has_output", "is_empty", "ran", "context")
+_RUN = (
+    *("diagnosis", "dropped_by", "error", "output", "has_output", "is_empty", "ran", "context"),
+    "altered",
+)
 _USUAL_ITEM, _USUAL_RUN = DatasetItemResponse.model_construct(id=""), Run("")
 
 
@@ -60,10 +63,10 @@ def write_export(
     lines, latencies = [], []
     for item, runs in runs_by_item:
         line = _item(item, experiment, include_content)
-        line["runs"] = [_run(run, experiment, include_content) for run in runs]
+        line["runs"] = [_run(run, item, experiment, include_content) for run in scrub_runs(runs)]
         lines.append(dumps(line))
         latencies += [run.latency_ms and round(run.latency_ms, 3) for run in runs]
-    settings = experiment.model_dump(mode="json", include=_SETTINGS)
+    settings = without_secrets(experiment.model_dump(mode="json", include=_SETTINGS))
     if resumes := {k: v for k, v in experiment.notes.items() if k.startswith(RESUMED_NOTE)}:
         settings["notes"] = resumes
     body = b"".join(
@@ -116,25 +119,24 @@ def _checksum(data: bytes) -> str:
 
 def _item(item: DatasetItemResponse, experiment: ExperimentResponse, full: bool) -> dict[str, Any]:
     kept = item if full else hide_item(item, [experiment.group_by] if experiment.group_by else [])
-    fields = _unusual(kept, _USUAL_ITEM, _ITEM)
-    safe = {"id": item.id} | _scrubbed({k: v for k, v in fields.items() if k != "id"})
-    # Hiding a credential in the gold must not make it another question.
-    return safe if safe == fields else safe | {"hidden_gold": gold_fingerprint(item)}
+    return {"id": item.id} | _unusual(scrub_items([kept])[0], _USUAL_ITEM, _ITEM)
 
 
-def _run(run: Run, experiment: ExperimentResponse, full: bool) -> dict[str, Any]:
+def _run(
+    run: Run, item: DatasetItemResponse, experiment: ExperimentResponse, full: bool
+) -> dict[str, Any]:
     field, scores, found = experiment.id_field, run.scores, run.documents
     if not full:  # only ids, values and labels are written of the parts left out here
         unscored = {name: score for name, score in scores.items() if score.value is None}
-        run = hide_run(replace(run, scores=unscored, documents=None), ())
-        scores = scores | run.scores
+        is_gold = GoldIds(gold_grades(item)).meant_by
+        run = hide_run(replace(run, scores=unscored, stages=[], evidence=None), [field], is_gold)
+        scores, found = scores | run.scores, run.documents
     context = {key: value for key, value in run.context.items() if key != "latency_ms"}
     fields: dict[str, Any] = {"repeat": run.repeat} if run.repeat else {}
     fields["scores"] = {name: _score(scores[name], full) for name in sorted(scores)}
-    fields |= _scrubbed(_unusual(replace(run, context=context), _USUAL_RUN, _RUN))
+    fields |= _unusual(replace(run, context=context), _USUAL_RUN, _RUN)
     if found is not None:
-        documents = [d.as_dict(field) if full else d.id_at(field) for d in found]
-        fields["documents"] = _scrubbed(documents)
+        fields["documents"] = [d.as_dict(field) if full else d.id_at(field) for d in found]
     return fields
 
 
@@ -143,10 +145,6 @@ def _score(score: Score, full: bool) -> list[Any]:
     if full or (score.value is None and score.metadata):
         return [score.value, score.label, score.explanation, score.metadata]
     return [score.value, score.label]
-
-
-def _scrubbed(value: Plain) -> Plain:
-    return scrub(value) if json_may_hold_secret(dumps(value).decode()) else value
 
 
 def _unusual(record: object, usual: object, names: tuple[str, ...]) -> dict[str, Any]:

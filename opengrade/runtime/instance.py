@@ -14,6 +14,12 @@ if TYPE_CHECKING:
     from opengrade.tracing.tracer import Tracer
 
 
+def _hiding_secrets(store: "Store") -> "Store":
+    from opengrade.store.hiding import hiding_secrets
+
+    return hiding_secrets(store)
+
+
 class Runtime:
     def __init__(
         self,
@@ -27,7 +33,7 @@ class Runtime:
         """As the user gave it: a Judge, a framework's model, or None."""
         self.handle: Any = None
         """The Opengrade instance that stands for this runtime."""
-        self._store = store
+        self._store = store and _hiding_secrets(store)
         self._project: ProjectResponse | None = None
         self._tracer = tracer
         self._lock = threading.RLock()
@@ -40,11 +46,10 @@ class Runtime:
             from opengrade.store import open_store
 
             settings = self.settings
+            uri = settings.tracking_uri if settings.store else "sqlite://"
             with self._lock:
-                self._store = self._store or open_store(
-                    settings.tracking_uri if settings.store else "sqlite://",
-                    home=settings.home,
-                    api_key=settings.api_key,
+                self._store = self._store or _hiding_secrets(
+                    open_store(uri, home=settings.home, api_key=settings.api_key)
                 )
         return self._store
 

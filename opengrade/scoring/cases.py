@@ -11,6 +11,7 @@ from opengrade.models.evidence import why_unknown
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.items import DatasetItemResponse, gold_grades
 from opengrade.models.runs import Run
+from opengrade.models.scrubbed import altered_parts
 from opengrade.models.traces import Span
 
 DOC_ID_ERROR = "doc_id_error"
@@ -65,6 +66,8 @@ def case_of(
     case.contested_ids = experiment.contested_ids
     case.unknown_text = why_textless(run.documents) if run.documents else None
     case.documents_source = run.documents_source
+    if run.altered or item.hidden_gold:
+        case.altered = altered_parts(item, run)
     if run.evidence is not None:
         case.prompts = run.prompts
     if documents is None and experiment.retrieval_seen:

@@ -9,7 +9,7 @@ from typing import Any
 
 from opengrade.models import attributes as names
 from opengrade.models.documents import Document
-from opengrade.models.privacy import hide_error
+from opengrade.models.privacy import hide_error, is_name, numbers_of
 from opengrade.models.secrets import HIDDEN, is_secret_name
 from opengrade.models.traces import Span
 from opengrade.tracing.record import UNSET, Message, ModelCall, Step
@@ -17,7 +17,6 @@ from opengrade.tracing.values import (
     CUT,
     MAX_PROMPT_BYTES,
     MAX_VALUE_BYTES,
-    numbers_of,
     safe_attribute,
     safe_json,
     safe_text,
@@ -29,14 +28,26 @@ _NUMBERS = frozenset({bool, int, float})
 _OWN_IDS = frozenset({names.EXPERIMENT_ID, names.DATASET_ITEM_ID})
 _NOT_CONTENT = frozenset(
     {names.KIND, names.USER_ID, names.SESSION_ID, names.TAGS, names.TOOL_NAME, names.PROVIDER}
-    | {names.MODEL, names.EMBEDDING_MODEL, names.RERANKER_MODEL}
+    | {names.SYSTEM, names.MODEL, names.EMBEDDING_MODEL, names.RERANKER_MODEL}
 )
+_PROVIDERS = {
+    "azure": ("azure", "openai"),
+    "vertex": ("google", "vertexai"),
+    "google": ("google", "google"),
+    "gemini": ("google", "google"),
+    "bedrock": ("aws", "amazon"),
+    "aws": ("aws", "amazon"),
+    "mistral": ("mistralai", "mistralai"),
+}
+"""By a word in a framework's name for the provider. Other names are the well-known ones already."""
 _DOCUMENT_FIELDS = (
     names.DOCUMENT_ID,
     names.DOCUMENT_SCORE,
     names.DOCUMENT_CONTENT,
     names.DOCUMENT_METADATA,
 )
+
+_safe_name = lru_cache(maxsize=1024)(safe_text)
 
 Attributes = dict[str, Any]
 
@@ -60,8 +71,7 @@ def to_span(step: Step, content: bool) -> Span:
 def error_text(error: str, content: bool) -> str:
     if content:
         return safe_text(error)
-    kind = hide_error(error)
-    return kind if kind and ":" in error and kind.isidentifier() else "Error"
+    return (":" in error and hide_error(error)) or "Error"
 
 
 def attributes_of(step: Step, content: bool) -> Attributes:
@@ -87,9 +97,11 @@ def _add_given(attributes: Attributes, given: Attributes, content: bool) -> None
     for name, value in given.copy().items():
         if name in _OWN_IDS:
             attributes[name] = value
-        elif value is not None and (content or name in _NOT_CONTENT or type(value) in _NUMBERS):
-            is_secret = type(value) not in _NUMBERS and is_secret_name(name)
-            attributes[name] = HIDDEN if is_secret else safe_attribute(value)
+        elif type(value) in _NUMBERS:
+            if content or is_name(name):
+                attributes[_safe_name(name)] = safe_attribute(value)
+        elif value is not None and (content or name in _NOT_CONTENT):
+            attributes[_safe_name(name)] = HIDDEN if is_secret_name(name) else safe_attribute(value)
 
 
 def _add_marks(attributes: Attributes, step: Step) -> None:
@@ -138,7 +150,7 @@ def _add_call(attributes: Attributes, call: ModelCall, content: bool) -> None:
     if call.model:
         attributes[names.MODEL] = safe_attribute(call.model)
     if call.provider:
-        attributes[names.PROVIDER] = safe_attribute(call.provider)
+        attributes[names.PROVIDER], attributes[names.SYSTEM] = _well_known(str(call.provider))
     for field, name in names.TOKEN_COUNTS.items():
         if (count := getattr(call, field)) is not None:
             attributes[name] = safe_attribute(count)
@@ -155,6 +167,14 @@ def _add_call(attributes: Attributes, call: ModelCall, content: bool) -> None:
             attributes[names.REASONING] = safe_text(call.reply.reasoning)
     for index, message in enumerate(call.messages[:MAX_LIST_LENGTH]):
         _add_message(attributes, f"{names.INPUT_MESSAGES}.{index}.", message, content)
+
+
+@lru_cache(maxsize=64)
+def _well_known(provider: str) -> tuple[str, str]:
+    """Return the names that OpenInference demands for who hosts a model, and for its product."""
+    words = provider.lower()
+    known = (pair for word, pair in _PROVIDERS.items() if word in words)
+    return next(known, (safe_text(provider),) * 2)
 
 
 def _add_message(attributes: Attributes, prefix: str, message: Message, content: bool) -> None:

@@ -6,15 +6,14 @@ own queue and thread, so that a slow one holds up neither the app nor the other.
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
+from opengrade.models.privacy import hide_trace_score
 from opengrade.models.traces import Span, TraceScore
 from opengrade.tracing.channel import Channel, all_channels, drain, finish_if_exiting, log
 from opengrade.tracing.foreign import foreign_span
 from opengrade.tracing.record import RunRecord, Step, discard, innermost_step, suppressed
 from opengrade.tracing.spans import to_span
-from opengrade.tracing.values import numbers_of
 
 MAX_QUEUED_STEPS = 50_000
 MAX_QUEUED_CHARS = 64_000_000
@@ -95,7 +94,7 @@ class Tracer:
         if self._scores is None or not self.enabled:
             return False
         if not self.capture_content:
-            score = replace(score, explanation=None, metadata=numbers_of(score.metadata))
+            score = hide_trace_score(score)
         is_queued = self._scores.put(score)
         finish_if_exiting()
         return is_queued

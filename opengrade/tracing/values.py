@@ -89,11 +89,6 @@ def safe_attribute(value: Any) -> Any:
     return safe_json(value)
 
 
-def numbers_of(values: dict[str, Any]) -> dict[str, Any]:
-    """What may stay of free-form settings when content is hidden."""
-    return {key: value for key, value in values.items() if isinstance(value, int | float)}
-
-
 def _capped(text: str, limit: int) -> str:
     encoded = text.encode(errors="replace")
     return encoded.decode() if len(encoded) <= limit else _cut(encoded, limit)

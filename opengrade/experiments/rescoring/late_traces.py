@@ -2,6 +2,7 @@
 
 from opengrade.analysis.diagnosis import find_sightings
 from opengrade.metrics.ids import IdField
+from opengrade.metrics.paths import GoldIds
 from opengrade.models.documents import OWN_ID
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.items import gold_grades
@@ -36,7 +37,9 @@ def load_records_with_late_traces(store: Store, experiment: ExperimentResponse) 
         run.sightings = find_sightings(items[run.item_id], run.stages, final_step, ids)
     is_private = CONTENT_NOTE in experiment.notes
     fields = ids.matching | {ids.name}
-    store.write_runs(experiment.id, [hide_run(r, fields) if is_private else r for r, _ in late])
+    is_gold = GoldIds({id_ for item in records.items for id_ in gold_grades(item)}).meant_by
+    stored = [hide_run(run, fields, is_gold) if is_private else run for run, _ in late]
+    store.write_runs(experiment.id, stored)
     if any(map(saw_retrieval, runs.values())):
         facts = {
             "id_field": ids.name,

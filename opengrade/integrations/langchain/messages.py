@@ -84,5 +84,8 @@ def _add_usage(call: ModelCall, usage: dict[str, Any]) -> None:
     if details := usage.get("input_token_details"):
         call.cache_read_tokens = details.get("cache_read")
         call.cache_write_tokens = details.get("cache_creation")
+        # ChatAnthropic moves them to keys that name their lifetime, such as `ephemeral_5m_...`.
+        if written := sum(n or 0 for key, n in details.items() if key.startswith("ephemeral_")):
+            call.cache_write_tokens = written
     if details := usage.get("output_token_details"):
         call.reasoning_tokens = details.get("reasoning")

@@ -1,0 +1,85 @@
+"""The one point at which credentials are taken out of what a program gives its store.
+
+It lies in front of every kind of store, and of the outbox. The caller's records are never changed,
+so runs are scored on the real text. Spans are not read again: `tracing.values` hides theirs when
+they are made, since they also go to collectors.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, TypeVar, cast
+
+from pydantic import BaseModel
+
+from opengrade.models.catalog import AppConfigResponse, MetricsSetResponse
+from opengrade.models.experiments import ExperimentResponse
+from opengrade.models.items import DatasetItemResponse, DatasetResponse
+from opengrade.models.runs import Run, RunScores
+from opengrade.models.scores import MetricSpec
+from opengrade.models.scrubbed import scrub_items, scrub_runs, scrub_scores
+from opengrade.models.secrets import scrub_text, without_secrets
+from opengrade.models.traces import TraceScore
+from opengrade.store.protocol import Store
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def hiding_secrets(store: Store) -> Store:
+    """Wrap a store so that no credential reaches it."""
+    return store if isinstance(store, _HidingStore) else cast(Store, _HidingStore(store))
+
+
+class _HidingStore:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._store, name)
+
+    def save_dataset(self, dataset: DatasetResponse, items: Sequence[DatasetItemResponse]) -> Any:
+        return self._store.save_dataset(_scrub_model(dataset), scrub_items(items))
+
+    def append_items(self, dataset_id: str, items: Sequence[DatasetItemResponse]) -> Any:
+        return self._store.append_items(dataset_id, scrub_items(items))
+
+    def create_experiment(self, experiment: ExperimentResponse) -> None:
+        self._store.create_experiment(_scrub_model(experiment))
+
+    def update_experiment(self, experiment_id: str, changes: dict[str, Any]) -> Any:
+        return self._store.update_experiment(experiment_id, without_secrets(changes))
+
+    def write_runs(self, experiment_id: str, runs: Sequence[Run]) -> None:
+        self._store.write_runs(experiment_id, scrub_runs(runs))
+
+    def write_scores(
+        self, experiment_id: str, updates: Sequence[RunScores], metrics: Sequence[MetricSpec] = ()
+    ) -> None:
+        specs = list(map(_scrub_model, metrics))
+        self._store.write_scores(experiment_id, scrub_scores(updates), specs)
+
+    def write_trace_scores(self, project_id: str, scores: Sequence[TraceScore]) -> None:
+        self._store.write_trace_scores(project_id, list(map(_scrub_trace_score, scores)))
+
+    def set_alias(
+        self, project_id: str, alias: str, experiment_id: str, note: str | None = None
+    ) -> Any:
+        return self._store.set_alias(project_id, alias, experiment_id, note and scrub_text(note))
+
+    def save_metrics_set(self, metrics_set: MetricsSetResponse) -> Any:
+        return self._store.save_metrics_set(_scrub_model(metrics_set))
+
+    def save_app_config(self, config: AppConfigResponse) -> Any:
+        return self._store.save_app_config(_scrub_model(config))
+
+
+def _scrub_model(model: Model) -> Model:
+    fields = model.model_dump(mode="json", by_alias=True)
+    hidden = without_secrets(fields)
+    return model if hidden is fields else model.model_validate(hidden)
+
+
+def _scrub_trace_score(score: TraceScore) -> TraceScore:
+    texts = [score.label, score.explanation, score.metadata]
+    if (hidden := without_secrets(texts)) is texts:
+        return score
+    return replace(score, label=hidden[0], explanation=hidden[1], metadata=hidden[2])
