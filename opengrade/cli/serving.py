@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 Host = Annotated[str, Option(metavar="ADDRESS", help="Beyond loopback, API keys are demanded.")]
 Port = Annotated[int, Option(min=0, max=65535, metavar="N", help="0 picks a free one.")]
+_FIND_THE_STORE = "run this in the server's folder, or give its --backend-store-uri."
 KEYS_HELP = """Create, list and revoke a team server's API keys.
 
 \b
@@ -107,8 +109,14 @@ def create_key(
     Example:
       opengrade keys create ann
     """
+    missing = _missing_database(store)
     with _database(store) as database:
         Output().line(database.create_key(name, may_delete=may_delete))
+    if missing:
+        say(
+            f"There was no store at {missing}, so a new one was made. The key works only for a "
+            f"server on that store. For one that is running, {_FIND_THE_STORE}"
+        )
     say("Keep it now: it can't be shown again. Clients set OPENGRADE_API_KEY.")
 
 
@@ -121,7 +129,7 @@ def list_keys(store: StoreUri = None, as_json: AsJson = False) -> None:
     """
     from opengrade.reporting.blocks import Line, Section, Table
 
-    with _database(store) as database:
+    with _existing_database(store) as database:
         found = database.list_keys()
     if as_json:
         return Output().json(found)
@@ -143,7 +151,7 @@ def revoke_key(
     Example:
       opengrade keys revoke ann
     """
-    with _database(store) as database:
+    with _existing_database(store) as database:
         database.revoke_key(key)
     say("Revoked.")
 
@@ -173,6 +181,27 @@ def _serve(
             retention=retention,
             on_ready=announce,
         )
+
+
+def _missing_database(uri: str | None) -> Path | None:
+    """Return the SQLite file that opening the store would make, if it is not there."""
+    from opengrade.runtime.settings import Settings
+    from opengrade.store.home import DATABASE
+    from opengrade.store.sql.engines import read_url
+
+    settings = Settings.from_env(tracking_uri=uri)
+    path = settings.home / DATABASE
+    if settings.tracking_uri:
+        if not settings.tracking_uri.lower().startswith("sqlite"):
+            return None
+        path = Path(read_url(settings.tracking_uri).database or "")
+    return None if path.exists() else path.absolute()
+
+
+def _existing_database(uri: str | None) -> "closing[SqlStore]":
+    if missing := _missing_database(uri):
+        raise ValueError(f"There is no store at {missing}. For a server's keys, {_FIND_THE_STORE}")
+    return _database(uri)
 
 
 def _database(uri: str | None) -> "closing[SqlStore]":

@@ -83,7 +83,7 @@ def _hide_score(score: Score) -> Score:
 
 
 def hide_trace_score(score: TraceScore) -> TraceScore:
-    """Keep whose score it is and its value, with its label and numbers if they are named plainly."""
+    """Keep whose score it is and its value, and its label and numbers if they are names."""
     label = score.label if is_name(score.label or "") else None
     kept = score.trace_id, score.name, score.value, label, None, score.user_id
     return TraceScore(*kept, numbers_of(score.metadata), score.metric)

@@ -1,5 +1,6 @@
 """Putting the web app together."""
 
+import mimetypes
 from collections.abc import Sequence
 from datetime import timedelta
 from importlib.metadata import version
@@ -20,6 +21,7 @@ from opengrade.store.protocol import Store
 from opengrade.store.sql import SqlStore
 
 MAX_REQUEST_BYTES = 32 * 2**20
+_STATIC_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 
 
 def create_app(
@@ -60,6 +62,9 @@ def create_app(
     app.state.max_request_bytes = max_request_bytes
     for router in (api.router, otlp.router, openapi.router, login.router):
         app.include_router(router)
+    # Windows' registry may call these plain text, which a browser then refuses to run or apply.
+    for suffix, kind in _STATIC_TYPES.items():
+        mimetypes.add_type(kind, suffix)
     add_pages(app)
     app.exception_handler(HTTPException)(errors.refused)
     app.exception_handler(RequestValidationError)(errors.invalid)

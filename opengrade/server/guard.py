@@ -11,10 +11,12 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from opengrade.models.errors import OpengradeConnectionError
 from opengrade.server.access import Access
 from opengrade.server.login import LOGIN, LOGIN_STYLE
+from opengrade.server.pages.errors import error_page, wants_page
+from opengrade.server.pages.rendering import render
 from opengrade.server.permission import is_signed_in
 from opengrade.server.replies import problem
 
-_OPEN = ("/health", LOGIN, LOGIN_STYLE)
+_OPEN = ("/health", LOGIN, LOGIN_STYLE, "/logout")
 _FOR_PROGRAMS = ("/api/", "/v1/")
 _READS = ("GET", "HEAD", "OPTIONS")
 _HEADERS = {
@@ -28,6 +30,8 @@ _HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "Cache-Control": "private, no-cache",
 }
+_PRIVATE_HEADERS = _HEADERS | {"Cache-Control": "no-store"}
+"""For what needs a key: after Sign out, the browser's Back button has no copy to show."""
 
 
 class Guard:
@@ -43,7 +47,9 @@ class Guard:
         elif scope["type"] == "http":
             request = Request(scope)
             refusal = self._check_headers(request) or await self._check_key(request)
-            await (refusal or self._app)(scope, self._limited(receive), _with_headers(send))
+            is_private = self._needs_key(request) and not _path(request).startswith("/static/")
+            send = _with_headers(send, _PRIVATE_HEADERS if is_private else _HEADERS)
+            await (refusal or self._app)(scope, self._limited(receive), send)
         else:
             await send({"type": "websocket.close"})
 
@@ -54,26 +60,28 @@ class Guard:
                 400, f"This server doesn't answer to {host!r}. Add the name to its allowed hosts."
             )
         if request.method not in _READS and _is_cross_site(request):
-            return problem(403, "A page from another site may not write to this server.")
+            return _refuse(request, 403, "A page from another site may not write to this server.")
         length = request.headers.get("content-length", "")
         if length.isdecimal() and float(length) > self._max_bytes:
-            return problem(413, self._too_large)
+            return _refuse(request, 413, self._too_large)
         return None
 
-    async def _check_key(self, request: Request) -> Response | None:
-        path = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
+    def _needs_key(self, request: Request) -> bool:
         local_address, *_ = request.scope.get("server") or ("",)
-        if path in _OPEN or not self._access.needs_key(local_address):
+        return self._access.needs_key(local_address)
+
+    async def _check_key(self, request: Request) -> Response | None:
+        path = _path(request)
+        if path in _OPEN or not self._needs_key(request):
             return None
         is_page = not path.startswith(_FOR_PROGRAMS)
         try:
             if await run_in_threadpool(is_signed_in, request, by_cookie=is_page):
                 return None
         except OpengradeConnectionError:
-            return problem(503, "The server can't reach its database.")
-        if is_page and request.method == "GET" and "text/html" in request.headers.get("accept", ""):
-            wanted = f"{quote(path)}?{request.url.query}".rstrip("?")
-            return RedirectResponse(f"{LOGIN}?{urlencode({'next': wanted})}", 303)
+            return _refuse(request, 503, "The server can't reach its database.")
+        if is_page and wants_page(request):
+            return _to_sign_in(request)
         return problem(
             401,
             "This server needs a valid API key. Pass api_key= or set OPENGRADE_API_KEY; "
@@ -95,6 +103,24 @@ class Guard:
         return counted
 
 
+def _path(request: Request) -> str:
+    return str(request.scope["path"]).removeprefix(request.scope.get("root_path", ""))
+
+
+def _refuse(request: Request, status: int, detail: str) -> Response:
+    return (error_page if wants_page(request) else problem)(status, detail)
+
+
+def _to_sign_in(request: Request) -> Response:
+    """Ask for a key, and then go back to the page that was wanted, or that the form was on."""
+    if request.method == "GET":
+        wanted = f"{quote(_path(request))}?{request.url.query}".rstrip("?")
+        return RedirectResponse(f"{LOGIN}?{urlencode({'next': wanted})}", 303)
+    origin = f"://{request.headers['host']}"
+    wanted = request.headers.get("referer", "").partition(origin)[2] or "/"
+    return render("login.html", 401, wanted=wanted, refused=False, form_lost=True)
+
+
 def _is_cross_site(request: Request) -> bool:
     """Browsers send one of these headers with every write; other programs send neither."""
     if site := request.headers.get("sec-fetch-site"):
@@ -103,11 +129,11 @@ def _is_cross_site(request: Request) -> bool:
     return origin is not None and origin.partition("://")[2] != request.headers["host"]
 
 
-def _with_headers(send: Send) -> Send:
+def _with_headers(send: Send, defaults: dict[str, str]) -> Send:
     async def sending(message: Message) -> None:
         if message["type"] == "http.response.start":
             headers = MutableHeaders(scope=message)
-            for name, value in _HEADERS.items():
+            for name, value in defaults.items():
                 headers.setdefault(name, value)
         await send(message)
 

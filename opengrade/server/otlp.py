@@ -1,10 +1,10 @@
 """OTLP/HTTP for traces, as protobuf or JSON, from any OpenTelemetry exporter."""
 
+import json
 import zlib
 from base64 import b64encode
 from typing import Any
 
-import orjson
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from google.protobuf import json_format
@@ -16,7 +16,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 )
 
 from opengrade.models.errors import OpengradeAPIError
-from opengrade.models.plain import dumps
+from opengrade.models.plain import dumps, plain
 from opengrade.server.otlp_spans import spans_by_project
 from opengrade.server.replies import JSON, media_type, problem, store_of
 
@@ -46,7 +46,7 @@ def _store(request: Request, body: bytes) -> ExportTraceServiceResponse:
     try:
         body = _inflate(body, request.headers.get("content-encoding", "identity"), limit)
         message = _parse(body, media_type(request))
-    except (DecodeError, json_format.ParseError, zlib.error, ValueError) as error:
+    except (DecodeError, json_format.ParseError, zlib.error, ValueError, RecursionError) as error:
         raise OpengradeAPIError(400, f"The body is not OTLP: {str(error)[:300]}") from error
     projects, rejected = spans_by_project(message)
     store = store_of(request)
@@ -78,7 +78,8 @@ def _parse(body: bytes, kind: str) -> ExportTraceServiceRequest:
     if kind == PROTOBUF:
         message.ParseFromString(body)
         return message
-    tree = orjson.loads(body)
+    # JavaScript may cut a text inside an emoji. `json` reads the half, and `plain` replaces it.
+    tree = plain(json.loads(body))
     try:
         _ids_to_base64(tree)
     except (AttributeError, TypeError) as error:

@@ -9,6 +9,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1 import trace_pb2
 
+from opengrade.models.secrets import scrub_text, without_secrets
 from opengrade.models.traces import Span
 
 _PROJECT = ResourceAttributes.PROJECT_NAME
@@ -49,11 +50,11 @@ def _span(span: trace_pb2.Span, shared: dict[str, Any]) -> Span:
         span.trace_id.hex(),
         span.span_id.hex(),
         span.parent_span_id.hex() if any(span.parent_span_id) else None,
-        span.name,
+        scrub_text(span.name),
         span.start_time_unix_nano,
         span.end_time_unix_nano,
-        shared | exception | _attributes(span.attributes),
-        error,
+        without_secrets(shared | exception | _attributes(span.attributes)),
+        error and scrub_text(error),
     )
 
 

@@ -6,6 +6,7 @@ The exporter retries, and reads headers, certificates and timeout from `OTEL_EXP
 import logging
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from contextvars import ContextVar
 from urllib.parse import urlsplit
 
@@ -19,13 +20,20 @@ from opengrade.models.errors import MissingExtraError, OpengradeConnectionError
 from opengrade.models.traces import Span
 
 try:
+    import requests
+    from google.protobuf.message import DecodeError
     from opentelemetry.exporter.otlp.proto.http import trace_exporter
+    from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 except ImportError as error:
     raise MissingExtraError("otlp_endpoint", "otlp") from error
 
 _SCOPE = InstrumentationScope("opengrade")
 _SAMPLED = TraceFlags(TraceFlags.SAMPLED)
 _OK = Status(StatusCode.OK)
+_CREDENTIAL_PROVIDERS = (
+    "OTEL_PYTHON_EXPORTER_OTLP_HTTP_CREDENTIAL_PROVIDER",
+    "OTEL_PYTHON_EXPORTER_OTLP_HTTP_TRACES_CREDENTIAL_PROVIDER",
+)
 _complaints: ContextVar[list[str] | None] = ContextVar("opengrade_otlp", default=None)
 
 
@@ -46,6 +54,7 @@ class OtlpSender:
         if self._pid != os.getpid():
             self._connect()
         complaints: list[str] = []
+        rejections = self._rejections = []
         token = _complaints.set(complaints)
         try:
             result = self._exporter.export([self._readable(span) for span in spans])
@@ -54,11 +63,30 @@ class OtlpSender:
         if result.name != "SUCCESS":
             reason = complaints[0] if complaints else "The export failed."
             raise OpengradeConnectionError(f"{reason} Check otlp_endpoint.")
+        if rejections:
+            raise OpengradeConnectionError(rejections[-1])
 
     def _connect(self) -> None:
         """A forked child must not share its parent's connections."""
-        self._exporter = trace_exporter.OTLPSpanExporter(self._endpoint)
+        self._rejections: list[str] = []
+        session = requests.Session()
+        session.hooks["response"].append(self._note_rejection)
+        # A credential provider brings a session of its own, which ours would displace.
+        has_provider = any(map(os.environ.get, _CREDENTIAL_PROVIDERS))
+        self._exporter = trace_exporter.OTLPSpanExporter(
+            self._endpoint, session=None if has_provider else session
+        )
         self._pid = os.getpid()
+
+    def _note_rejection(self, response: requests.Response, **_: object) -> None:
+        """Read what the exporter doesn't: a collector may answer 200 and still drop spans."""
+        with suppress(DecodeError):
+            told = ExportTraceServiceResponse.FromString(response.content).partial_success
+            if response.ok and told.rejected_spans > 0:
+                self._rejections.append(
+                    f"The collector rejected {told.rejected_spans} of them: "
+                    f"{told.error_message[:300] or 'it gave no reason.'}"
+                )
 
     def _readable(self, span: Span) -> ReadableSpan:
         return ReadableSpan(

@@ -1,15 +1,13 @@
 """The app's values on their way into a span: copied at once, turned into safe text later."""
 
-import dataclasses
-from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
 import orjson
-from pydantic import BaseModel
 
 from opengrade.models.plain import plain
 from opengrade.models.secrets import json_may_hold_secret, scrub, scrub_text
+from opengrade.tracing.shortening import Shortener, field_reader
 
 MAX_VALUE_BYTES = 32_768
 MAX_PROMPT_BYTES = 1_048_576
@@ -40,7 +38,7 @@ def snapshot(value: Any, _room: int = _SNAPSHOT_MEMBERS, _depth: int = 0) -> Any
         return value
     try:
         if not isinstance(value, _CONTAINERS):
-            if _depth > 1 or (read_fields := _field_reader(kind)) is None:
+            if _depth > 1 or (read_fields := field_reader(kind)) is None:
                 return value
             value = read_fields(value)
         if len(value) > _room or _depth == _SNAPSHOT_DEPTH:
@@ -63,22 +61,28 @@ def safe_text(text: str, limit: int = MAX_VALUE_BYTES) -> str:
 
 def safe_json(value: Any, limit: int = MAX_VALUE_BYTES) -> str:
     """`value` as JSON without credentials. Past `limit` bytes it ends in `CUT`."""
+    start, is_whole = _start_of(value, limit + _OVERHANG)
     try:
-        encoded = orjson.dumps(value, default=_simpler)
+        encoded = orjson.dumps(start, default=plain)
     except TypeError:
-        encoded = orjson.dumps(plain(value))
+        encoded = orjson.dumps(plain(start))
     text = encoded[: limit + _OVERHANG].decode(errors="ignore")
     if json_may_hold_secret(text) if len(text) < _LONG else _long_json_may_hold_secret(text):
         encoded = orjson.dumps(scrub(orjson.loads(encoded)))
         text = encoded[: limit + _OVERHANG].decode(errors="ignore")
-    return text if len(encoded) <= limit else _cut(encoded, limit)
+    return text if is_whole and len(encoded) <= limit else _cut(encoded, limit)
 
 
 def safe_attribute(value: Any) -> Any:
     """A value that OpenTelemetry can carry: text, a number, a flag or a list of texts."""
     if isinstance(value, str):
         return safe_text(value)
-    value = plain(value)
+    if type(value) in _SCALARS:
+        return plain(value)
+    start, is_whole = _start_of(value, MAX_VALUE_BYTES)
+    if not is_whole:
+        return safe_json(value)
+    value = plain(start)
     if isinstance(value, bool | int | float):
         return value
     if isinstance(value, str):
@@ -89,6 +93,15 @@ def safe_attribute(value: Any) -> Any:
     return safe_json(value)
 
 
+def _start_of(value: Any, size: int) -> tuple[Any, bool]:
+    """Return enough of a value to fill `size` bytes of JSON, and whether that is all of it."""
+    shortener = Shortener(size)
+    try:
+        return shortener.take(value), shortener.room >= 0
+    except Exception:  # `plain` has a stand-in for whatever it was
+        return plain(value), True
+
+
 def _capped(text: str, limit: int) -> str:
     encoded = text.encode(errors="replace")
     return encoded.decode() if len(encoded) <= limit else _cut(encoded, limit)
@@ -96,18 +109,3 @@ def _capped(text: str, limit: int) -> str:
 
 def _cut(encoded: bytes, limit: int) -> str:
     return encoded[: limit - len(CUT.encode())].decode(errors="ignore") + CUT
-
-
-@lru_cache(maxsize=512)
-def _field_reader(kind: Any) -> Callable[[Any], dict[str, Any]] | None:
-    if issubclass(kind, BaseModel):
-        return lambda model: {name: v for name, v in vars(model).items() if v is not None}
-    if dataclasses.is_dataclass(kind):
-        names = [field.name for field in dataclasses.fields(kind) if field.name[0] != "_"]
-        return lambda value: {name: getattr(value, name, None) for name in names}
-    return None
-
-
-def _simpler(value: Any) -> Any:
-    kind: Any = type(value)
-    return (_field_reader(kind) or plain)(value)

@@ -1,0 +1,90 @@
+"""Taking the start of a large value, so that what a span has no room for is never converted."""
+
+import dataclasses
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
+from itertools import islice
+from typing import Any
+
+from pydantic import BaseModel
+
+from opengrade.models.plain import MAX_DEPTH
+
+_NUMBERS = frozenset({int, float, bool, type(None)})
+_LEAST_BYTES = 2
+"""Of any member in JSON: one character and a comma."""
+
+
+class Shortener:
+    """Copies a value's members in order, until their JSON is sure to be over `room` bytes."""
+
+    __slots__ = ("room",)
+
+    def __init__(self, room: int) -> None:
+        self.room = room
+        """Below zero once something may have been left out."""
+
+    def take(self, value: Any, depth: int = 0) -> Any:
+        """Raises RecursionError for a value that is nested too deeply, or holds itself."""
+        kind: Any = type(value)
+        if kind in _NUMBERS:
+            return value
+        if depth > MAX_DEPTH:
+            raise RecursionError
+        if kind is dict:
+            return self._entries(value, depth + 1)
+        if isinstance(value, (list, tuple)):
+            return self._members(value, depth + 1)
+        if isinstance(value, (str, bytes, bytearray)):
+            room, self.room = self.room, self.room - len(value)
+            return value if self.room >= 0 else value[: max(room, 0)]
+        if (read_fields := field_reader(kind)) is not None:
+            return self._entries(read_fields(value), depth + 1)
+        return self._collection(value, depth + 1)
+
+    def _collection(self, value: Any, depth: int) -> Any:
+        if isinstance(value, Mapping):
+            return self._entries(value, depth)
+        if isinstance(value, set | frozenset | deque) and len(value) * _LEAST_BYTES > self.room:
+            return self._members(value, depth)
+        kind = type(value)
+        if not (hasattr(kind, "tolist") and hasattr(kind, "__len__") and getattr(value, "ndim", 1)):
+            return value
+        first = getattr(value, "iloc", value)[: max(self.room, 0) // _LEAST_BYTES + 1]
+        return self._members(first if getattr(value, "ndim", 1) > 1 else first.tolist(), depth)
+
+    def _entries(self, value: Mapping[Any, Any], depth: int) -> dict[Any, Any]:
+        # Copied in one step, since another thread may be changing it.
+        entries = dict(
+            value if len(value) < self.room else islice(value.items(), 1 + abs(self.room))
+        )
+        for place, (key, member) in enumerate(entries.items()):
+            self.room -= _LEAST_BYTES
+            if self.room < 0:
+                return dict(islice(entries.items(), place))
+            if type(member) is str and len(member) <= self.room:
+                self.room -= len(member)
+            elif type(member) not in _NUMBERS:
+                entries[key] = self.take(member, depth)
+        return entries
+
+    def _members(self, value: Iterable[Any], depth: int) -> list[Any]:
+        members = []
+        for member in value:
+            self.room -= _LEAST_BYTES
+            if self.room < 0:
+                break
+            members.append(member if type(member) in _NUMBERS else self.take(member, depth))
+        return members
+
+
+@lru_cache(maxsize=512)
+def field_reader(kind: Any) -> Callable[[Any], dict[str, Any]] | None:
+    """Return a function that reads the fields of a model or dataclass. None for other types."""
+    if issubclass(kind, BaseModel):
+        return lambda model: {name: v for name, v in vars(model).items() if v is not None}
+    if dataclasses.is_dataclass(kind):
+        names = [field.name for field in dataclasses.fields(kind) if field.name[0] != "_"]
+        return lambda value: {name: getattr(value, name, None) for name in names}
+    return None
