@@ -59,6 +59,7 @@ def hide_run(run: Run, id_fields: Collection[str], is_gold: IsGold = lambda id_:
         run.dropped_by,
         has_output=run.has_output,
         is_empty=run.is_empty,
+        is_converted=run.is_converted,
         error=hide_error(run.error),
         ran=run.ran,
         trace_id=run.trace_id,

@@ -41,6 +41,8 @@ class RunToScore:
 
     def can_feed(self, scorer: Scorer) -> bool:
         """Whether it still has all that this slow scorer would have seen of the live run."""
+        if self.run.altered:
+            return False
         return self.has_content and not (self.has_lost_output and scorer.spec.kind == "custom")
 
 

@@ -13,6 +13,8 @@ from opengrade.models.items import DatasetItemResponse
 
 @dataclass
 class TestCase:
+    """One stored run as a metric was shown it: its ids, its outputs and its dataset row."""
+
     __test__: ClassVar[bool] = False  # pytest would try to collect it
 
     trace_id: str | None
