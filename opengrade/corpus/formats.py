@@ -57,7 +57,8 @@ def _html_text(path: Path) -> str:
                 pieces.append(data.replace("\n", " "))
 
     reader = Reader()
-    reader.feed(_plain_text(path))
+    # A browser reads `<![...>` as a comment. Python's parser raises on all but a few such marks.
+    reader.feed(_plain_text(path).replace("<![", "<! ["))
     reader.close()
     return "\n\n".join(filter(None, map(_tidy, "".join(pieces).split("\n\n"))))
 

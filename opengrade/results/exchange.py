@@ -7,16 +7,18 @@ off those lines, so a diff of two exports shows the items whose results changed.
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import orjson
+from pydantic import TypeAdapter
 
 from opengrade.metrics.paths import GoldIds
-from opengrade.models.documents import Document
 from opengrade.models.experiments import RESUMED_NOTE, ExperimentResponse
+from opengrade.models.gold import gold_fingerprint
 from opengrade.models.items import DatasetItemResponse, gold_grades
-from opengrade.models.plain import digest, dumps
+from opengrade.models.plain import digest, dumps, plain
 from opengrade.models.privacy import hide_item, hide_run
 from opengrade.models.runs import Run
 from opengrade.models.scores import Score
@@ -37,6 +39,7 @@ _RUN = (
     *("diagnosis", "dropped_by", "error", "output", "has_output", "is_empty", "ran", "context"),
     "altered",
 )
+_SCORE = ("value", "label", "explanation", "metadata")
 _USUAL_ITEM, _USUAL_RUN = DatasetItemResponse.model_construct(id=""), Run("")
 
 
@@ -102,7 +105,7 @@ def read_export(path: Path) -> Export:
         raise _damaged(path, "it was edited or merged after it was written")
     try:
         return _parse(content)
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
+    except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
         raise _damaged(path, f"its records can't be read ({type(error).__name__})") from None
 
 
@@ -157,17 +160,21 @@ def _parse(content: dict[str, Any]) -> Export:
     experiment = ExperimentResponse.model_validate(content["experiment"] | facts)
     runs = [_parse_run(line["id"], **run) for line in lines for run in line.get("runs", ())]
     for run, latency in zip(runs, content["latency_ms"], strict=True):
-        run.latency_ms = latency
+        run.latency_ms = None if latency is None else float(latency)
     items = list(map(DatasetItemResponse.model_validate, lines))
+    for item in items:
+        gold_fingerprint(item)  # raises if its gold ids are neither a list nor grades
     return Export(experiment, items, runs, content["checksum"])
 
 
 def _parse_run(item_id: str, scores: Any, documents: Any = None, **fields: Any) -> Run:
-    run = Run(item_id, **fields)
-    for name, (value, *rest) in scores.items():
-        run.scores[name] = Score(None if value is None else float(value), *rest)
+    fields["scores"] = {name: dict(zip(_SCORE, s, strict=False)) for name, s in scores.items()}
     if documents is not None:
-        run.documents = [
-            Document(**d) if isinstance(d, dict) else Document(d, "") for d in documents
-        ]
-    return run
+        fields["documents"] = [d if type(d) is dict else {"id": d, "text": ""} for d in documents]
+    fields["context"] = plain(fields.get("context", {}))
+    return _run_reader().validate_python(fields | {"item_id": item_id})
+
+
+@cache
+def _run_reader() -> TypeAdapter[Run]:
+    return TypeAdapter(Run)

@@ -45,6 +45,7 @@ class OtlpSender:
                 "otlp_endpoint must be a full URL, such as http://localhost:6006/v1/traces."
             )
         self._endpoint = endpoint
+        self._rejections: list[str] = []
         self._resource = Resource.create(
             {"service.name": service_name, ResourceAttributes.PROJECT_NAME: project}
         )
@@ -54,7 +55,7 @@ class OtlpSender:
         if self._pid != os.getpid():
             self._connect()
         complaints: list[str] = []
-        rejections = self._rejections = []
+        self._rejections.clear()
         token = _complaints.set(complaints)
         try:
             result = self._exporter.export([self._readable(span) for span in spans])
@@ -63,12 +64,11 @@ class OtlpSender:
         if result.name != "SUCCESS":
             reason = complaints[0] if complaints else "The export failed."
             raise OpengradeConnectionError(f"{reason} Check otlp_endpoint.")
-        if rejections:
-            raise OpengradeConnectionError(rejections[-1])
+        if self._rejections:
+            raise OpengradeConnectionError(self._rejections[-1])
 
     def _connect(self) -> None:
         """A forked child must not share its parent's connections."""
-        self._rejections: list[str] = []
         session = requests.Session()
         session.hooks["response"].append(self._note_rejection)
         # A credential provider brings a session of its own, which ours would displace.

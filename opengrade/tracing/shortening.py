@@ -48,11 +48,11 @@ class Shortener:
             return self._entries(value, depth)
         if isinstance(value, set | frozenset | deque) and len(value) * _LEAST_BYTES > self.room:
             return self._members(value, depth)
-        kind = type(value)
-        if not (hasattr(kind, "tolist") and hasattr(kind, "__len__") and getattr(value, "ndim", 1)):
+        is_array = hasattr(type(value), "tolist") and hasattr(type(value), "__len__")
+        if not is_array or (dimensions := getattr(value, "ndim", 1)) == 0:
             return value
         first = getattr(value, "iloc", value)[: max(self.room, 0) // _LEAST_BYTES + 1]
-        return self._members(first if getattr(value, "ndim", 1) > 1 else first.tolist(), depth)
+        return self._members(first if dimensions > 1 else first.tolist(), depth)
 
     def _entries(self, value: Mapping[Any, Any], depth: int) -> dict[Any, Any]:
         # Copied in one step, since another thread may be changing it.

@@ -93,7 +93,7 @@ def scratched(rng, data):
 
 
 def jumble(rng, pieces):
-    """Pieces in any order. Now and then a few come thousands of times, which shows slow patterns."""
+    """Pieces in any order. At times a few come by the thousand, which shows slow patterns."""
     parts = rng.choices(pieces, k=rng.randint(0, 12))
     if rng.random() < 0.02:
         repeated = "".join(rng.choices(pieces, k=rng.randint(1, 3)))
@@ -104,7 +104,10 @@ def jumble(rng, pieces):
 TURNS = [
     {"role": "user", "content": [{"type": "text", "text": "Hi"}]},
     {"role": "assistant", "content": None, "tool_calls": [{"function": {"name": "f"}}]},
-    {"role": "model", "parts": [{"text": "Yes", "thought": True}, {"type": "text", "content": "a"}]},
+    {
+        "role": "model",
+        "parts": [{"text": "Y", "thought": True}, {"type": "text", "content": "a"}],
+    },
     {"type": "human", "data": {"content": "Why?"}},
     ["ai", "Because."],
 ]
@@ -143,10 +146,53 @@ POLICY = {
     "allow": ["low_coverage"],
     "evaluate": {"task": "app:ask", "dataset": "q.csv", "metrics": ["mrr"], "repeats": 2},
 }
-WORDS = [*"[](){}<>.,;:-–+$%*_`#|^\\/ \n10é的【】²", "[1]", "[1-3]", "[a]", "(see ", "source ", "1,480"]
-WORDS += ["Yes", "1e9", "9" * 30, "**", "](http://a.b)", "<think>", "</think>", "```", ". A", "\u202f"]
-TAGS = [*"<>&;\"'=/ \né", "<p>", "</p>", "<script>", "</script>", "<!--", "-->", "<![", "]]>", "<a "]
-TAGS += ["<![CDATA[", "<?", "<!", "&#", "&#x", "9" * 30, "&amp", "text", "<br/>", "</", "if "]
+WORDS = [
+    *"[](){}<>.,;:-–+$%*_`#|^\\/ \n10é的【】²",
+    "[1]",
+    "[1-3]",
+    "[a]",
+    "(see ",
+    "source ",
+    "1,480",
+]
+WORDS += [
+    "Yes",
+    "1e9",
+    "9" * 30,
+    "**",
+    "](http://a.b)",
+    "<think>",
+    "</think>",
+    "```",
+    ". A",
+    "\u202f",
+]
+TAGS = [
+    *"<>&;\"'=/ \né",
+    "<p>",
+    "</p>",
+    "<script>",
+    "</script>",
+    "<!--",
+    "-->",
+    "<![",
+    "]]>",
+    "<a ",
+]
+TAGS += [
+    "<![CDATA[",
+    "<?",
+    "<!",
+    "&#",
+    "&#x",
+    "9" * 30,
+    "&amp",
+    "text",
+    "<br/>",
+    "</",
+    "if ",
+    "<a ",
+]
 SECRET_PARTS = [*"-_=:@?&;'\" \n\\{}.", "://", '\\"', '":', ": ", " = ", "x1" * 16, "a1B2c3D4", "a"]
 SECRET_PARTS += ["api_key", "API-KEY", "key", "token", "secret", "password", "PASSWD", "Pwd", "sig"]
 SECRET_PARTS += ["Authorization", "AUTHORIZATION", "Bearer ", "Token ", "Cookie", "signature", "sk"]
@@ -242,14 +288,7 @@ def services(rng, folder):
 def citations(rng, folder):
     documents = [HITS[0], HITS[0] | {"id": jumble(rng, WORDS)[:80]}]
     case = Case(DatasetItemResponse(id="q", input="Why?"), jumble(rng, WORDS), documents, {})
-    citation_accuracy(case, citation_settings())
-
-
-@cache
-def citation_settings():
-    from opengrade.metrics.judged.citations import Config
-
-    return Config(min_coverage=None)
+    citation_accuracy(case, {"pattern": None, "require_citations": True, "min_coverage": None})
 
 
 def normaliser(rng, folder):
@@ -267,7 +306,10 @@ def html(rng, folder):
 
 def hiding(rng, folder):
     """The quick look misses nothing that the whole pattern would hide."""
-    name, text = jumble(rng, SECRET_PARTS)[:40], jumble(rng, SECRET_PARTS) + "x1" * rng.randrange(12)
+    name, text = (
+        jumble(rng, SECRET_PARTS)[:40],
+        jumble(rng, SECRET_PARTS) + "x1" * rng.randrange(12),
+    )
     assert secrets.scrub_text(text) == secrets._SECRET_TEXT.sub(secrets._replacement, text)
     assert json.loads(safe_json({name: text}, 10**7)) == secrets.scrub({name: text})
 

@@ -43,7 +43,10 @@ def read_reply(text: str, content_type: str, answer: str | None, documents: str 
             output = _values_at(answer, events, "answer")[0]
     else:
         output = _streamed(events, answer)
-    found = _documents(events, documents)
+    try:
+        found = _documents(events, documents)
+    except (TypeError, ValueError) as error:
+        raise ServiceError(f"The service's documents can't be read: {error}") from None
     if answer is None and found is None and answer_text(output, texts_so_far()) is None:
         _raise_stated_error(events)
         announce(_NO_ANSWER)
