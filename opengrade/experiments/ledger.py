@@ -17,11 +17,11 @@ from opengrade.experiments.options import RunOptions
 from opengrade.experiments.planning import ExperimentPlan
 from opengrade.experiments.writer import RunWriter
 from opengrade.metrics.ids import IdField
-from opengrade.metrics.scorer import Scorer
 from opengrade.models.documents import Stage
 from opengrade.models.errors import OpengradeError
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.items import DatasetItemResponse, gold_grades
+from opengrade.models.plain import plain
 from opengrade.models.runs import Run
 from opengrade.models.scores import ERROR, MetricSpec, Score
 from opengrade.models.traces import Span
@@ -72,6 +72,7 @@ class Ledger:
         self._lock, self._turn = self.scoring.lock, threading.Lock()
         self._settling = Settling(plan.corpus)
         self._replaced = False
+        self._names_stored = 0
         self._run_note: str | None = None
         self._added_later: list[MetricSpec] = []
         self._earlier_usage = experiment.judge_usage
@@ -124,12 +125,13 @@ class Ledger:
         """
         has_content = self._runtime.settings.capture_content
         specs = self.experiment.metrics
+        self.scoring.names.recall(specs)
         self._added_later = [spec for spec in specs if spec.name not in self.scoring.names.specs]
         for run in self._runtime.store.get_runs(self.experiment.id, stages=True):
             item = self.items[run.item_id]
             live = LiveRun(item, run, run.output, experiment_id=self.experiment.id)
             live.has_content, live.has_lost_output = has_content, run.is_converted
-            live.pending_scorers = [s for s in self.scoring.slow if self._is_unscored(run, s)]
+            live.pending_scorers = self.scoring.unscored(run)
             is_unsettled = bool(self.experiment.retrieval_seen) and run.documents is None
             can_be_scored = all(map(live.can_feed, live.pending_scorers))
             if run.error is None and can_be_scored and (has_content or not is_unsettled):
@@ -279,10 +281,6 @@ class Ledger:
         keys = product(self.items, range(self.experiment.repeats))
         return [self.runs[key] for key in keys if key in self.runs]
 
-    def _is_unscored(self, run: Run, scorer: Scorer) -> bool:
-        score = run.scores.get(scorer.spec.name)
-        return score is None or score.label == ERROR
-
     def _learn_from(self, run: Run) -> None:
         seen = self.experiment.retrieval_seen
         if saw_retrieval(run):
@@ -319,3 +317,8 @@ class Ledger:
         run = subject.run
         if self.runs.get((run.item_id, run.repeat)) is subject:
             self.writer.rescore(run)
+        if (names := self.scoring.names).has_grown and len(names.specs) > self._names_stored:
+            # A resume must know which metric gave these results, or it would pay for them again.
+            self._names_stored = len(names.specs)
+            self.experiment.metrics = [*names.specs.values(), *self._added_later]
+            self.writer.update(plain({"metrics": self.experiment.metrics}))

@@ -83,6 +83,8 @@ class MetricSpec(Response):
     """Whether the user listed it, or it came with a default set. None if that was not stored."""
     gives_labels: bool = False
     """Whether a custom metric was seen to say PASS or FAIL itself."""
+    result_of: str | None = None
+    """The custom metric that gave this as one of its results, if that has another name."""
 
     @property
     def is_budget(self) -> bool:
@@ -110,7 +112,7 @@ class MetricSpec(Response):
         aspect = "retrieval" if self.aspect == "retrieval" else "answer"
         if self.lower_is_better is not False and names_a_resource(name):
             aspect = "resource"
-        return self.model_copy(update={"name": name, "aspect": aspect})
+        return self.model_copy(update={"name": name, "aspect": aspect, "result_of": self.name})
 
     def same_settings(self, other: "MetricSpec") -> bool:
         """Whether scores made under the two can be compared."""

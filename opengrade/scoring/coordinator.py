@@ -74,11 +74,13 @@ class Coordinator:
         *,
         threads: int,
         on_done: Callable[[], None] | None = None,
+        resume: bool = False,
     ) -> list[RunToScore]:
         """Score a stream of runs, which is read only as fast as scoring keeps up.
 
         `save` gets the runs with new scores, on this thread: twice a second, and on an
         interruption. A run may come again with more. Returns those that are still to be saved.
+        With `resume`, a slow scorer is not run where the run has its score.
         """
         self.background.use_threads(threads, take_turns=False)
         self._unsaved, self._saved_at = {}, time.monotonic()
@@ -86,6 +88,8 @@ class Coordinator:
         try:
             for subject in runs:
                 self.score_now(subject)
+                if resume and subject.pending_scorers:
+                    subject.pending_scorers = self.unscored(subject.run)
                 self.start(subject, on_done)
                 save_if_due()
                 if self.background.backlog > _MOST_BACKLOG:
@@ -99,6 +103,10 @@ class Coordinator:
             raise
         finally:
             self._unsaved = None
+
+    def unscored(self, run: Run) -> list[Scorer]:
+        """Return the slow scorers that have no score on a stored run, or an ERROR."""
+        return [s for s in self.slow if not self.names.recall_scores(s.spec, run.scores)]
 
     def score_now(self, subject: RunToScore) -> None:
         """Give a run the scores that take no time, and leave the slow scorers pending."""

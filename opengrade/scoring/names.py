@@ -4,11 +4,11 @@ Most scorers give one result, under their own name. One in Opik's style names it
 so those names are learned only as results come in.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from opengrade.metrics.grading import carry_over, stands_in
 from opengrade.metrics.scorer import Scorer
-from opengrade.models.scores import MetricSpec, Score
+from opengrade.models.scores import ERROR, MetricSpec, Score
 
 Scores = dict[str, Score]
 
@@ -44,6 +44,24 @@ class ScoreNames:
         self.specs[stored] = spec if name == spec.name else spec.under(stored)
         self._results[spec.name] = known | {name: stored}  # a new dict, for readers' sake
         return stored
+
+    def recall(self, stored: Iterable[MetricSpec]) -> None:
+        """Take up the names that these same scorers gave their results before an interruption."""
+        for spec in stored:
+            own = spec.result_of
+            if own in self._results and spec.same_settings(self.specs[own]):
+                self.specs.setdefault(spec.name, spec)
+                if self.specs[spec.name].result_of == own:
+                    self._results[own][spec.name.removeprefix(f"{own}.")] = spec.name
+
+    def recall_scores(self, spec: MetricSpec, stored: Scores) -> Scores:
+        """Pick a scorer's results out of a run's stored scores. Empty if it must be run again."""
+        own = stored.get(spec.name)
+        if own is not None and not stands_in(own):
+            self.claim(spec, spec.name, own)
+        names = [name for name in self._results[spec.name].values() if name in stored]
+        found = {name: stored[name] for name in names or [spec.name] if name in stored}
+        return {} if any(score.label == ERROR for score in found.values()) else found
 
     def claimed_specs(self) -> list[MetricSpec]:
         """Return a spec for each name that has been claimed."""

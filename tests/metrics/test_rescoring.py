@@ -535,3 +535,45 @@ def test_re_scoring_uses_the_cutoff_of_the_experiment(og):
     )
     og.evaluate_experiment("ten", ["recall_at_k"], verbose=0)
     assert og.get_experiment("ten").metrics["recall_at_k"] == 1
+
+
+def test_resuming_pays_only_for_the_runs_that_were_not_reached(og):
+    """The metric's code is the same each time, so only the mark tells old scores from new."""
+    calls, state = [], {"value": 1, "stops_at": None}
+
+    def quality(sample):
+        if sample.item_id == state["stops_at"]:
+            raise KeyboardInterrupt
+        calls.append(sample.item_id)
+        return state["value"]
+
+    run(og, metrics=[quality])
+    state |= {"value": 0, "stops_at": "b"}
+    with pytest.raises(KeyboardInterrupt):
+        rescore(og, quality, scoring_threads=1)
+    assert stored(og, "quality") == [0, 1, 1]
+    state["stops_at"] = None
+    result = rescore(og, quality, scoring_threads=1, resume=True)
+    assert calls == list("abcabc")
+    assert [each.score_results[0].value for each in result.test_results] == [0, 0, 0]
+    after = og.get_experiment("capitals")
+    assert [(run.scores["quality"], run.results["quality"].metadata) for run in after.items] == [
+        (0, {})
+    ] * 3
+    assert "not finished" not in str(after.summary())
+
+
+def test_an_interrupted_re_scoring_records_what_its_judge_used(endpoint):
+    def interrupts(sample):
+        while len(endpoint.requests) < 3:
+            time.sleep(0.01)
+        time.sleep(0.3)
+        raise KeyboardInterrupt
+
+    og = Opengrade(judge=endpoint.judge())
+    run(og, metrics=[])
+    with pytest.raises(KeyboardInterrupt):
+        rescore(og, "correctness", interrupts)
+    assert og.get_experiment("capitals").experiment.judge_usage.calls == 3
+    rescore(og, "correctness", resume=True)
+    assert og.get_experiment("capitals").experiment.judge_usage.calls == len(endpoint.requests)

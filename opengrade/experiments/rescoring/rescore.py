@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from opengrade.analysis.sheet import ScoreSheet
 from opengrade.experiments.options import check_count
 from opengrade.experiments.rescoring.late_traces import load_records_with_late_traces
 from opengrade.experiments.rescoring.report import show, warn_of_unscored
@@ -48,6 +47,7 @@ def evaluate_experiment(
     experiment_scoring_functions: Sequence[ExperimentScorer] | None = None,
     project_name: str | None = None,
     *,
+    resume: bool = False,
     og: Any = None,
 ) -> EvaluationResult:
     """Score the stored outputs of an experiment, and add the scores to it.
@@ -68,6 +68,7 @@ def evaluate_experiment(
         experiment_scoring_functions: Each gets all the results, and returns scores for the
             experiment as a whole.
         project_name: By default the instance's project.
+        resume: Keep the scores that an interrupted call with these metrics had made.
     """
     check_count("scoring_threads", scoring_threads)
     metrics = _all_metrics(scoring_metrics, scoring_functions)
@@ -83,7 +84,7 @@ def evaluate_experiment(
         plan.check(records.items)
         quiet = verbose < 1 or runtime.settings.quiet
         with progress("Re-scoring", len(rescoring.runs), quiet=quiet) as advance:
-            sheet = rescoring.score(scoring_threads, advance)
+            sheet = rescoring.score(scoring_threads, advance, resume=resume)
     finally:
         if judge is not None:
             judge.cancel()
@@ -91,7 +92,7 @@ def evaluate_experiment(
     results = rescoring.test_results()
     overall = _experiment_scores(experiment_scoring_functions or (), results)
     private = CONTENT_NOTE in experiment.notes
-    save_sheet(runtime.store, sheet, _changes(sheet, plan, judge, overall), cache=not private)
+    save_sheet(runtime.store, sheet, _changes(plan, judge, overall), cache=not private)
     url = Links(runtime.settings, experiment.project_id).experiment(experiment.id)
     result = EvaluationResult(
         experiment.id,
@@ -205,15 +206,13 @@ def _experiment_scores(
 
 
 def _changes(
-    sheet: ScoreSheet, plan: MetricPlan, judge: "JudgeSession | None", overall: list[ScoreResult]
+    plan: MetricPlan, judge: "JudgeSession | None", overall: list[ScoreResult]
 ) -> dict[str, Any]:
     usable = (
         s for s in overall if not s.scoring_failed and (s.value in (0, 1) or is_number(s.value))
     )
     changes: dict[str, Any] = {"experiment_metrics": {s.name: float(s.value) for s in usable}}
     if judge is not None and any(scorer.pace == "remote" for scorer in plan.scorers):
-        earlier = sheet.experiment.judge_usage
-        changes["judge_usage"] = judge.usage() if earlier is None else earlier + judge.usage()
         changes["notes"] = {"judge": None, "judge stopped": judge.stopped}
     plain_changes: dict[str, Any] = plain(changes)
     return plain_changes

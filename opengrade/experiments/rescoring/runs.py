@@ -12,6 +12,7 @@ from opengrade.metrics.foreign.arguments import task_outputs
 from opengrade.metrics.foreign.opik import to_result
 from opengrade.metrics.plan import MetricPlan
 from opengrade.metrics.scorer import Case, Scorer
+from opengrade.models.plain import plain
 from opengrade.models.privacy import CONTENT_NOTE
 from opengrade.models.runs import Run
 from opengrade.models.scores import SKIPPED, MetricSpec, Score
@@ -36,6 +37,8 @@ class Rescoring:
         """Raises if a metric names an argument that some run lacks."""
         self._runtime, self._experiment, self._binding = runtime, records.experiment, plan.binding
         self.items = records.items
+        self._judge = judge if any(scorer.pace == "remote" for scorer in plan.scorers) else None
+        self._recorded_usage = judge.usage() if judge else None
         self.writer = ScoreWriter(runtime, records)
         self._coordinator = Coordinator(
             records.experiment, plan.scorers, load_spans=self._load_spans, judge=judge
@@ -51,16 +54,23 @@ class Rescoring:
         """The names in the key mapping whose source no run has."""
         self._check(plan.scorers)
 
-    def score(self, threads: int, advance: Callable[[], None]) -> ScoreSheet:
+    def score(self, threads: int, advance: Callable[[], None], *, resume: bool) -> ScoreSheet:
         """Score every run, storing as it goes. Returns the experiment's sheet as it then is."""
         coordinator = self._coordinator
         # Failures go first, so that no partly stored mean leaves out their zeros.
         in_order = sorted(self.runs, key=lambda subject: subject.run.error is None)
+        if resume:
+            self._take_up_earlier_scores()
+        else:
+            self.writer.mark_old_scores(scorer.spec for scorer in coordinator.slow)
         try:
-            coordinator.score_all(in_order, self._save, threads=threads, on_done=advance)
+            coordinator.score_all(
+                in_order, self._save, threads=threads, on_done=advance, resume=resume
+            )
             self.specs = coordinator.finish(self.runs)
         finally:
             coordinator.background.close()
+        self._record_usage()
         names = [spec.name for spec in self.specs]
         for subject in self.runs:
             # Every name gets an entry, so that no score of older settings is left among the new.
@@ -80,6 +90,25 @@ class Rescoring:
         if specs := names.claimed_specs():
             runs = changed if self.writer.has_begun(specs) else self.runs
             self.writer.write_part(((one, names.spread(one.run.scores)) for one in runs), specs)
+        self._record_usage()
+
+    def _take_up_earlier_scores(self) -> None:
+        names, specs = self._coordinator.names, [s.spec for s in self._coordinator.slow]
+        names.recall(self._experiment.metrics)
+        reached = self.writer.reached_scores(specs)
+        for run in (subject.run for subject in self.successes):
+            for spec in specs:
+                run.scores |= names.recall_scores(spec, reached[run.item_id, run.repeat])
+
+    def _record_usage(self) -> None:
+        """Add what the judge has used since the last time to the experiment's total."""
+        if self._judge is None:
+            return
+        store, id_, usage = self._runtime.store, self._experiment.id, self._judge.usage()
+        added, earlier = usage - self._recorded_usage, store.get_experiment(id_).judge_usage
+        total = added if earlier is None else earlier + added
+        store.update_experiment(id_, plain({"judge_usage": total}))
+        self._recorded_usage = usage
 
     def _test_result(self, subject: RunToScore, case: Case) -> TestResult:
         run, binding = subject.run, self._binding

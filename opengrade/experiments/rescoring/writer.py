@@ -2,11 +2,16 @@
 
 Scores of different settings never share a name. So when a name first gets a score of new
 settings, every run that is still to be scored gets an ERROR under it, in the same write.
+Old scores of the same settings stay until they are replaced, with a mark that keeps `resume=True`
+from taking them for this re-scoring's: a metric's helper function may have been edited.
 """
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 
 from opengrade.analysis.sheet import ScoreSheet, build_sheet
+from opengrade.models.errors import OpengradeConnectionError
 from opengrade.models.privacy import CONTENT_NOTE, hide_scores
 from opengrade.models.runs import RunScores
 from opengrade.models.scores import ERROR, MetricSpec, Score
@@ -19,7 +24,8 @@ from opengrade.scoring.names import Scores
 NewScores = Iterable[tuple[RunToScore, Scores]]
 """Runs, each with the scores that this re-scoring has given it."""
 
-_NOT_REACHED = Score(None, ERROR, "Re-scoring has not reached this run. If it stopped, repeat it.")
+_NOT_REACHED = Score(None, ERROR, "Re-scoring has not reached this run. If it stopped, resume it.")
+_TO_BE_REPLACED = "awaits_rescoring"
 
 
 class ScoreWriter:
@@ -33,6 +39,39 @@ class ScoreWriter:
         self._old_specs = {spec.name: spec for spec in self._experiment.metrics}
         self._begun: set[str] = set()
 
+    def mark_old_scores(self, specs: Iterable[MetricSpec]) -> None:
+        """Mark the stored scores of these metrics as ones that this re-scoring will replace."""
+        names, updates = self._stored_names(specs), []
+        for run in self._records.runs if names else ():
+            old = {name: run.scores[name] for name in names if name in run.scores}
+            marked = {name: _with_mark(score, is_marked=True) for name, score in old.items()}
+            updates.append(
+                RunScores(run.item_id, run.repeat, marked, run.diagnosis, run.dropped_by)
+            )
+        if updates:
+            self._runtime.store.write_scores(self._experiment.id, updates)
+
+    def reached_scores(self, specs: Iterable[MetricSpec]) -> dict[tuple[str, int], Scores]:
+        """For each run, the stored scores that the last re-scoring with these metrics made."""
+        names = self._stored_names(specs)
+        return {
+            key: {
+                name: score
+                for name, score in run.scores.items()
+                if name in names and _TO_BE_REPLACED not in score.metadata
+            }
+            for key, run in self._stored_runs.items()
+        }
+
+    def _stored_names(self, specs: Iterable[MetricSpec]) -> set[str]:
+        """The names under which these metrics, with these settings, have stored scores."""
+        return {
+            old.name
+            for spec in specs
+            for old in self._old_specs.values()
+            if (old.result_of or old.name) == spec.name and spec.same_settings(old)
+        }
+
     def has_begun(self, specs: Iterable[MetricSpec]) -> bool:
         """Whether `write_part` has already been given each of these specs."""
         return all(spec.name in self._begun for spec in specs)
@@ -45,7 +84,8 @@ class ScoreWriter:
         """Store the scores of `specs` so far. Unless they have all begun, pass every run."""
         store, id_ = self._runtime.store, self._experiment.id
         if notes := {_topic(s): _unfinished(s) for s in specs if s.name not in self._begun}:
-            store.update_experiment(id_, {"notes": notes})
+            with suppress(OpengradeConnectionError):  # the scores must still reach the outbox
+                store.update_experiment(id_, {"notes": notes})
         filled = (
             (subject, {spec.name: scores.get(spec.name, _NOT_REACHED) for spec in specs})
             for subject, scores in new
@@ -111,7 +151,10 @@ class ScoreWriter:
         for name in unchanged:
             old = run.scores.get(name)
             if scores[name].label == ERROR and old is not None and old.value is not None:
-                scores = {other: score for other, score in scores.items() if other != name}
+                if scores[name] is _NOT_REACHED:
+                    scores = {other: score for other, score in scores.items() if other != name}
+                else:
+                    scores = scores | {name: _with_mark(old, is_marked=False)}
                 self.kept += 1
         run.scores |= scores
         has_content = CONTENT_NOTE not in self._experiment.notes
@@ -122,9 +165,14 @@ class ScoreWriter:
         return RunScores(run.item_id, run.repeat, scores, run.diagnosis, run.dropped_by)
 
 
+def _with_mark(score: Score, *, is_marked: bool) -> Score:
+    metadata = {key: value for key, value in score.metadata.items() if key != _TO_BE_REPLACED}
+    return replace(score, metadata=metadata | {_TO_BE_REPLACED: True} if is_marked else metadata)
+
+
 def _topic(spec: MetricSpec) -> str:
     return f"re-scoring {spec.name}"
 
 
 def _unfinished(spec: MetricSpec) -> str:
-    return f"Re-scoring with {spec.name} has not finished. If it stopped, repeat it."
+    return f"Re-scoring with {spec.name} has not finished. If it stopped, use resume=True."
