@@ -1,13 +1,13 @@
-"""Ranking the experiments of a sweep, and telling which of them differ from the best."""
+"""Ranking the experiments of a sweep: by which metric, and in what order. It loads no SciPy."""
 
 from collections.abc import Sequence
 
-from opengrade.analysis.columns import Numbers, mean_of
+from opengrade.analysis.columns import mean_of
+from opengrade.analysis.direction import is_direction_unclear
 from opengrade.analysis.sheet import ScoreSheet
 from opengrade.models.scores import name_prefers_lower
 
-_PERCENTILES = {"opengrade.latency_p50_ms": 0.5, "opengrade.latency_p95_ms": 0.95}
-_ERROR_RATE = "opengrade.error_rate"
+_UNCUT = "recall@all"
 
 
 def value_of(sheet: ScoreSheet, metric: str) -> float | None:
@@ -17,51 +17,44 @@ def value_of(sheet: ScoreSheet, metric: str) -> float | None:
     return sheet.experiment.experiment_metrics.get(metric)
 
 
-def prefers_lower(sheets: Sequence[ScoreSheet], metric: str) -> bool:
-    scored = next((sheet for sheet in sheets if metric in sheet.columns), None)
-    return scored.spec(metric).prefers_lower if scored else name_prefers_lower(metric)
+def default_metric(sheets: Sequence[ScoreSheet]) -> str | None:
+    """The first metric that was scored, and of those the first whose direction is clear.
+
+    A cutoff hides what a larger top_k finds, so a default metric that has none goes first.
+    """
+    names = dict.fromkeys(name for sheet in sheets for name in sheet.columns)
+    scored = [name for name in names if any(value_of(s, name) is not None for s in sheets)]
+    if _UNCUT in scored and any(sheet.spec(_UNCUT).named is False for sheet in sheets):
+        return _UNCUT
+    clear = [name for name in scored if prefers_lower(sheets, name) is not None]
+    return next(iter(clear or scored), None)
+
+
+def prefers_lower(sheets: Sequence[ScoreSheet], metric: str) -> bool | None:
+    """Whether lower is better. None if the metric's name and its results disagree on that."""
+    scored = [s for s in sheets if metric in s.columns and s.columns[metric].mean is not None]
+    if not scored:
+        return name_prefers_lower(metric)
+    if all(is_direction_unclear(sheet, metric) for sheet in scored):
+        return None
+    return scored[0].spec(metric).prefers_lower
 
 
 def standing(sheet: ScoreSheet, metric: str, lower: bool) -> tuple[float, float, float]:
     """For a sheet with a value, a key that sorts the best first."""
     value, error_rate = value_of(sheet, metric) or 0.0, mean_of(sheet.failed) or 0.0
-    # Elsewhere a crash already costs its 0. Here it would be a way to win.
-    flatters = lower or value < 0
-    return error_rate if flatters else 0.0, value if lower else -value, error_rate
+    return flattering_errors(sheet, metric, lower), value if lower else -value, error_rate
 
 
-def is_tied(sheet: ScoreSheet, best: ScoreSheet, metric: str, lower: bool, n_runs: int) -> bool:
-    """Whether `sheet` can't be told from the best of `n_runs`.
-
-    The best was picked after looking, so the test is corrected for every pair that could have
-    been the one compared. A single number with no items behind it ties only when equal.
-    """
-    # Imported here so that ranking alone loads no SciPy.
-    from opengrade.analysis.pairing import both_known, pair
-    from opengrade.analysis.verdicts import MIN_PAIRS
-    from opengrade.stats.paired import above_quantile, paired_test
-
-    ours, theirs = _per_item(sheet, metric), _per_item(best, metric)
-    if ours is None or theirs is None:
-        return value_of(sheet, metric) == value_of(best, metric)
-    if (
-        metric != _ERROR_RATE
-        and standing(sheet, metric, lower)[0] > standing(best, metric, lower)[0]
-    ):
-        return False
-    pairing = pair(sheet, best)
-    values = both_known(*pairing.take(ours, theirs))
-    if len(values[0]) < MIN_PAIRS or (metric in sheet.columns and not pairing.comparable(metric)):
-        return True
-    if metric in _PERCENTILES:
-        values = above_quantile(*values, _PERCENTILES[metric])
-    test = paired_test(*values, family=max(1, n_runs * (n_runs - 1) // 2))
-    return not test.significant or (test.delta < 0) == lower
-
-
-def _per_item(sheet: ScoreSheet, metric: str) -> "Numbers | None":
-    if metric in sheet.columns:
-        return sheet.columns[metric].values
-    if metric in _PERCENTILES:
-        return sheet.usage.get("latency_ms")
-    return sheet.failed if metric == _ERROR_RATE else None
+def flattering_errors(sheet: ScoreSheet, metric: str, lower: bool) -> float:
+    """The share of runs that crashed, where that could improve the metric. Otherwise 0."""
+    if not sheet.errors:
+        return 0.0
+    column = sheet.columns.get(metric)
+    # A crash pays for itself only where it gets a 0, and no score is worse than 0.
+    is_paid_for = (
+        column is not None
+        and not (lower or sheet.spec(metric).prefers_lower)
+        and not any(value < 0 for value in column.values)
+    )
+    return 0.0 if is_paid_for else mean_of(sheet.failed) or 0.0

@@ -30,9 +30,9 @@ from opengrade.models.scores import MetricSpec
 DIAGNOSES: tuple[Diagnosis | None, ...] = (*get_args(Diagnosis)[:-1], None, "ok")
 """Earliest first; an unknown stage is not `ok`. `ScoreSheet.diagnoses` holds positions in this."""
 _DIAGNOSIS_CODES = {stage: code for code, stage in enumerate(DIAGNOSES)}
-_USAGE = ("latency_ms", "total_tokens", "cost_usd")
+_USAGE = ("latency_ms", "total_tokens", "cost_usd", "documents")
 _ANY_TEXT = "surrogatepass"
-_FORMAT = f"sheet 8 {sys.byteorder}\n".encode()
+_FORMAT = f"sheet 9 {sys.byteorder}\n".encode()
 
 
 @dataclass
@@ -52,7 +52,7 @@ class ScoreSheet:
     dropped_by: dict[str, str]
     """Item id to the step that lost its gold."""
     usage: dict[str, Numbers]
-    """`latency_ms`, `total_tokens` and `cost_usd` of a successful run, where any run told."""
+    """A successful run's `latency_ms`, `total_tokens`, `cost_usd` and `documents`, if any told."""
     totals: dict[str, float]
     """The same, summed over every run, failed ones too."""
     errors: list[Cause]
@@ -192,6 +192,8 @@ def _usage(runs: Sequence[Run]) -> Iterator[tuple[str, list[float]]]:
     for name in _USAGE:
         if name == "latency_ms":
             values: list[Any] = [run.latency_ms for run in runs]
+        elif name == "documents":
+            values = [None if run.documents is None else len(run.documents) for run in runs]
         elif name in told:
             values = [run.context.get(name) for run in runs]
         else:

@@ -17,7 +17,7 @@ from opengrade.models.reports import (
     ExperimentSummaryResponse,
     GroupSummary,
 )
-from opengrade.stats.intervals import Floats, mean_interval
+from opengrade.stats.intervals import Floats, is_from_0_to_1, mean_interval
 
 Positions = NDArray[np.intp]
 
@@ -54,7 +54,7 @@ def summarize_metric(
     states = np.frombuffer(column.states, dtype=np.uint8)[chosen].tobytes()
     scored = ~np.isnan(values)
     values, passes = values[scored], passes[scored]
-    low, high = mean_interval(values) or (None, None)
+    low, high = mean_interval(values, bounded=is_bounded(sheet, name)) or (None, None)
     errors = column.errors if positions is None else []
     return EvaluatorSummary(
         evaluator_id=derived_id(name),
@@ -75,6 +75,11 @@ def summarize_metric(
         lower_is_better=sheet.spec(name).prefers_lower,
         errors=_causes(errors),
     )
+
+
+def is_bounded(sheet: ScoreSheet, name: str) -> bool:
+    """Whether a metric's scale is 0 to 1. Built-in budgets have none, however small their values."""
+    return not sheet.spec(name).is_budget and is_from_0_to_1(floats(sheet.columns[name].values))
 
 
 def worst_items(sheet: ScoreSheet) -> Positions:

@@ -69,6 +69,11 @@ def plan_experiment(runtime: Runtime, test_set: TestSet, options: RunOptions) ->
     if options.baseline is not None:
         dataset_id = test_set.dataset.id
         baseline = find_experiment(runtime, options.baseline, finished=True, dataset_id=dataset_id)
+        if baseline.status == "stopped":
+            raise ValueError(
+                f"{baseline.name!r} was stopped early, so it can't be a baseline. Finish it by "
+                "running its sweep with resume=True and without early_stop."
+            )
         plan.baseline_id = baseline.id
         add_defaults_of(baseline.metrics, plan.metrics, answers=not options.retrieval_only)
     plan.metrics_set_id = _metrics_set_id(runtime, plan.metrics, options)

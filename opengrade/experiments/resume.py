@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from opengrade.models.experiments import RESUMED_NOTE, ExperimentResponse
+from opengrade.models.experiments import FAILURE_NOTE, RESUMED_NOTE, ExperimentResponse
 from opengrade.models.privacy import CONTENT_NOTE
 from opengrade.models.scores import MetricSpec
 from opengrade.results.stored import load_sheet
@@ -31,7 +31,8 @@ def reopen(
     runtime: Runtime, earlier: ExperimentResponse, wanted: ExperimentResponse
 ) -> ExperimentResponse:
     """Mark an earlier experiment as running again, noting a change of commit."""
-    changes: dict[str, Any] = {"status": "running", "finished_at": None, "notes": wanted.notes}
+    notes = {**wanted.notes, FAILURE_NOTE: None}
+    changes: dict[str, Any] = {"status": "running", "finished_at": None, "notes": notes}
     changes["group_by"] = wanted.group_by or earlier.group_by
     if wanted.baseline_experiment_id not in (None, earlier.id):
         changes["baseline_experiment_id"] = wanted.baseline_experiment_id
@@ -40,7 +41,7 @@ def reopen(
         changes |= {"git": wanted.git, "version": wanted.version}
     elif now not in before:
         note = f"Started at commit {before[0]}, and resumed at {now}."
-        changes["notes"] = {**wanted.notes, RESUMED_NOTE + now: note}
+        changes["notes"] = {**notes, RESUMED_NOTE + now: note}
     return runtime.store.update_experiment(earlier.id, changes)
 
 

@@ -9,10 +9,13 @@ from pydantic import Field
 from opengrade.models.base import Response, now
 from opengrade.models.scores import MetricSpec
 
-Status = Literal["created", "running", "completed", "failed", "cancelled"]
+Status = Literal["created", "running", "completed", "failed", "cancelled", "stopped"]
+"""`cancelled` is by an interruption, and `stopped` by a sweep's `early_stop`."""
 HEARTBEAT_SECONDS = 5.0
 """The longest that a live experiment goes without telling the store so."""
 _MISSED_BEATS = 6
+FAILURE_NOTE = "failure"
+"""The key in `ExperimentResponse.notes` of why a sweep's configuration could not be run."""
 RESUMED_NOTE = "resumed at "
 """With a commit after it, the key in `ExperimentResponse.notes` of a resume at other code."""
 _IMPORTED_NAME = re.compile(r".* \(file [0-9a-f]{8}\)", re.DOTALL)

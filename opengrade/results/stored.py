@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from opengrade.analysis.sheet import ScoreSheet, build_sheet
-from opengrade.models.experiments import ExperimentResponse
+from opengrade.models.experiments import FAILURE_NOTE, ExperimentResponse
 from opengrade.models.items import DatasetItemResponse
 from opengrade.models.reports import ExperimentCompareResponse
 from opengrade.models.runs import ItemRun, Run
 from opengrade.results.experiment import ExperimentResult
 from opengrade.results.links import Links
 from opengrade.results.lookup import find_experiment
+from opengrade.results.membership import members
 from opengrade.results.views import fill_view
 from opengrade.runtime.instance import Runtime
 from opengrade.scoring.session import runtime_for
@@ -99,9 +100,8 @@ def sweep_size(store: Store, experiment: ExperimentResponse) -> int:
     sweep = experiment.experiment_model_config.get("sweep")
     if not (experiment.baseline_experiment_id and sweep and isinstance(sweep, str)):
         return 1
-    runs = store.list_experiments(experiment.project_id, sweep=sweep)
-    # A sweep that was run again under its name counts once.
-    return len({run.name for run in runs if run.baseline_experiment_id}) or 1
+    runs = members(store.list_experiments(experiment.project_id, sweep=sweep), experiment)
+    return sum(bool(run.baseline_experiment_id) and FAILURE_NOTE not in run.notes for run in runs) or 1
 
 
 def result_of(

@@ -1,53 +1,22 @@
 """The outcome of a sweep: its runs, ranked."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from opengrade.analysis import ranking
+from opengrade.analysis.direction import how_to_declare
 from opengrade.analysis.evaluation import flat_record
 from opengrade.analysis.sheet import ScoreSheet
-from opengrade.models.plain import plain
-from opengrade.models.secrets import scrub
 from opengrade.results.experiment import ExperimentResult
+from opengrade.results.params import told_apart
+from opengrade.results.sweep_runs import Ranked, SweepRun
 
 if TYPE_CHECKING:
+    from opengrade.analysis.effects import Effect
     from opengrade.models.reports import MetricComparison
     from opengrade.reporting.blocks import Report
     from opengrade.reporting.sweep import Leaderboard
-
-
-@dataclass
-class SweepRun:
-    """One configuration of a sweep: its params, and its experiment or why there is none."""
-
-    params: dict[str, Any]
-    result: ExperimentResult | None = None
-    error: str | None = None
-    twin: int = field(default=1, kw_only=True, repr=False)
-    """Which of several configurations that would have the same label this is."""
-
-    @property
-    def label(self) -> str:
-        """Such as `model=a, top_k=3`. Keys are hidden, and a model object is shown by its name."""
-        shown = scrub({str(key): _brief(value) for key, value in self.params.items()})
-        label = ", ".join(f"{key}={_shorten(str(value))}" for key, value in shown.items())
-        return (label or "default") + (f" #{self.twin}" if self.twin > 1 else "")
-
-    def value(self, metric: str) -> float | None:
-        """The mean of a metric, or an experiment metric such as `opengrade.latency_p95_ms`."""
-        return None if self.result is None else ranking.value_of(self.result.sheet, metric)
-
-
-def _brief(value: Any) -> Any:
-    stand_in = plain(value)
-    if isinstance(value, dict | list | tuple) or not isinstance(stand_in, dict):
-        return stand_in
-    names = (stand_in.get(key) for key in ("model", "model_name", "name"))
-    return next((name for name in names if isinstance(name, str)), type(value).__name__)
-
-
-def _shorten(text: str) -> str:
-    return text if len(text) <= 60 else f"{text[:57]}..."
 
 
 @dataclass(repr=False)
@@ -64,6 +33,8 @@ class SweepResult:
         compared = [result for result in self.results if result.baseline_sheet]
         for result in compared:
             result.family, result.comparison = len(compared), None
+        for run in self.runs:
+            run._find_worse_by = partial(self._worse_by, run)
 
     @property
     def run_metric_names(self) -> list[str]:
@@ -85,32 +56,39 @@ class SweepResult:
     ) -> list[SweepRun]:
         """The runs, best first on `metric`, by default the first that was scored.
 
-        The direction is the metric's own, else what its name suggests. Runs with no value come
-        last, and where lower is better, runs with task errors come after those with none.
+        The direction is the metric's own, else what its name suggests. Where crashing would help,
+        runs with task errors come after those with none. Stopped runs follow, and runs with no
+        value come last.
         """
-        name, lower = self._ranked_by(metric, lower_is_better)
-        ranked = [run for run, _ in self._contenders(name, lower)]
-        placed = set(map(id, ranked))
-        return ranked + [run for run in self.runs if id(run) not in placed]
+        return self._ranked(metric, lower_is_better).all
 
     def best(
         self, metric: str | None = None, *, lower_is_better: bool | None = None
     ) -> SweepRun | None:
-        """The top of `leaderboard(metric)`, or None when nothing was scored."""
-        ranked = self._contenders(*self._ranked_by(metric, lower_is_better))
-        return ranked[0][0] if ranked else None
+        """The top of `leaderboard(metric)`, or None when nothing can be ranked."""
+        return next(iter(self._ranked(metric, lower_is_better).finished), None)
 
     def tied_with_best(
         self, metric: str | None = None, *, lower_is_better: bool | None = None
     ) -> list[SweepRun]:
-        """The best run and those that can't be told from it, allowing for their number."""
-        name, lower = self._ranked_by(metric, lower_is_better)
-        ranked = self._contenders(name, lower)
-        return [
-            run
-            for run, sheet in ranked
-            if ranking.is_tied(sheet, ranked[0][1], name, lower, len(ranked))
+        """The runs among which the true best is, 95 times in 100. They may be far from equal."""
+        return self._ranked(metric, lower_is_better).tied
+
+    def effects(self, metric: str | None = None) -> "list[Effect]":
+        """What each param does to a metric, over the configurations that differ in it alone."""
+        from opengrade.analysis.effects import effects
+
+        name, sheets = self._metric(metric) or "", self._sheets()
+        lower = bool(ranking.prefers_lower(sheets, name))
+        texts = told_apart([run.params for run in self.runs])
+        settings = [
+            (params, run.result.sheet)
+            for params, run in zip(texts, self.runs, strict=True)
+            if run.result and run.error is None and name in run.result.sheet.columns
+            if not ranking.flattering_errors(run.result.sheet, name, lower)
+            if run.result.sheet.ids == sheets[0].ids
         ]
+        return effects(settings, name)
 
     def to_records(self) -> list[dict[str, Any]]:
         """One flat dict a run, with its params, means and experiment metrics: ready for pandas."""
@@ -122,6 +100,7 @@ class SweepResult:
                     "experiment_id": run.result.id if run.result else None,
                     "url": run.result.url if run.result else None,
                     "error": run.error,
+                    "stopped_after": run.stopped_after,
                 },
                 params=run.params,
             )
@@ -151,36 +130,28 @@ class SweepResult:
         found = (name for result in self.results for name in result.sheet.columns)
         return list(dict.fromkeys([*self.metric_names, *found]))
 
+    def _sheets(self) -> list[ScoreSheet]:
+        return [result.sheet for result in self.results]
+
     def _metric(self, metric: str | None) -> str | None:
-        names = self._scored_names()
         if metric is None:
-            # A cutoff hides what a larger top_k finds, so a default that has none goes first.
-            uncut = [n for n in names if n == "recall@all" and self._is_default(n)]
-            ordered = [*uncut, *names]
-            scored = (n for n in ordered if any(run.value(n) is not None for run in self.runs))
-            return next(scored, None)
-        names += self.run_metric_names
+            return ranking.default_metric(self._sheets())
+        names = self._scored_names() + self.run_metric_names
         if self.results and metric not in names:
             raise ValueError(f"This sweep has no metric {metric!r}. It has: {', '.join(names)}.")
         return metric
 
-    def _is_default(self, metric: str) -> bool:
-        return any(result.sheet.spec(metric).named is False for result in self.results)
-
-    def _ranked_by(self, metric: str | None, lower_is_better: bool | None) -> tuple[str, bool]:
+    def _ranked(self, metric: str | None, lower: bool | None, *, refuse: bool = True) -> Ranked:
+        """Rank the runs. A metric that was named, and whose direction is unclear, is refused."""
         name = self._metric(metric) or ""
-        if lower_is_better is None:
-            lower_is_better = ranking.prefers_lower([r.sheet for r in self.results], name)
-        return name, lower_is_better
+        if lower is None:
+            lower = ranking.prefers_lower(self._sheets(), name)
+        if lower is None and metric is not None and refuse:
+            raise ValueError(f"{how_to_declare(name)} Or pass lower_is_better= here.")
+        return Ranked(self.runs, name, lower)
 
-    def _contenders(self, metric: str, lower: bool) -> list[tuple[SweepRun, ScoreSheet]]:
-        """The runs that worked and have a value, best first."""
-        runs = [
-            (run, run.result.sheet)
-            for run in self.runs
-            if run.result and run.error is None and run.value(metric) is not None
-        ]
-        return sorted(runs, key=lambda run: ranking.standing(run[1], metric, lower))
+    def _worse_by(self, run: SweepRun) -> float | None:
+        return self._ranked(None, None).worse_by(run)
 
     def _report(self, metric: str | None) -> "Report":
         from opengrade.reporting.sweep import sweep_report
@@ -191,8 +162,8 @@ class SweepResult:
         """What the summary and the sweep's page show."""
         from opengrade.reporting.sweep import Entry, Leaderboard
 
-        name, lower = self._ranked_by(metric, None)
-        tied = set(map(id, self.tied_with_best(metric)))
+        ranked = self._ranked(metric, None, refuse=False)
+        tied = set(map(id, ranked.tied))
         entries = [
             Entry(
                 run.label,
@@ -200,17 +171,20 @@ class SweepResult:
                 run.error,
                 run.result.url if run.result else None,
                 id(run) in tied,
-                _change(run, name),
+                _change(run, ranked.metric),
+                ranked.worse_by(run),
+                run.stopped_after,
             )
-            for run in self.leaderboard(metric)
+            for run in ranked.all
         ]
         first = next(iter(self.results), None)
         return Leaderboard(
             self.name,
-            name,
-            lower,
+            ranked.metric,
+            ranked.lower,
             self._scored_names(),
             entries,
+            self.effects(metric),
             self.url if first and first.show_link else None,
             first.ui_command if first else None,
         )

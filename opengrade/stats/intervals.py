@@ -6,27 +6,26 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from opengrade.stats.bounded import lowest_mean, tally
+
 ALPHA = 0.05
 Floats = NDArray[np.float64]
 Interval = tuple[float, float]
-_ROUNDING = 1e-12
 
 
-def mean_interval(scores: Floats, alpha: float = ALPHA) -> Interval | None:
-    """An interval for the mean, or None when there is too little to give one.
+def mean_interval(scores: Floats, *, bounded: bool = True) -> Interval | None:
+    """A 95% interval for the mean, or None when there is too little to give one.
 
-    Pass/fail scores get Clopper and Pearson's. Other scores from 0 to 1 get the same at their
-    effective sample size (Korn and Graubard, 1998), which keeps it in range and lets it lean
-    with the skew. Scores of any other range get Student's, widened on the side of the long tail.
+    Scores from 0 to 1 get Gaffke's, which for pass/fail is Clopper and Pearson's. Others get
+    Student's, widened on the side of the long tail. So do all with `bounded=False`, which says
+    that the metric has a wider range than these scores show.
     """
-    n = len(scores)
-    if n == 0:
+    if len(scores) == 0:
         return None
-    if is_binary(scores):
-        return share_interval(float(scores.sum()), n, alpha)
-    if scores.min() >= 0 and scores.max() <= 1:
-        return _unit_interval(scores, alpha)
-    return leaning_interval(scores, alpha) if n > 1 else None
+    if bounded and is_from_0_to_1(scores):
+        counts = tally(scores)
+        return lowest_mean(counts, ALPHA / 2), 1 - lowest_mean(counts[::-1], ALPHA / 2)
+    return leaning_interval(scores, ALPHA) if len(scores) > 1 else None
 
 
 def share_interval(count: float, total: float, alpha: float = ALPHA) -> Interval:
@@ -69,18 +68,6 @@ def is_constant(values: Floats) -> bool:
     return bool(np.ptp(values) <= 1e-9 * np.abs(values).max())
 
 
-def _unit_interval(scores: Floats, alpha: float) -> Interval:
-    n, mean = len(scores), float(scores.mean())
-    if is_constant(scores):
-        # Equal scores so far don't rule out a share of items that would score anything.
-        unseen = share_interval(0, n, alpha)[1]
-        return mean * (1 - unseen), mean + unseen * (1 - mean)
-    error = standard_error(scores) * t_quantile(n, alpha) / float(special.ndtri(1 - alpha / 2))
-    effective = max(n, mean * (1 - mean) / max(error * error, _ROUNDING))
-    low, high = share_interval(mean * effective, effective, alpha)
-    leaning = leaning_interval(scores, alpha)
-    # Scores that keep far from 0 and 1 have a skew of their own, which the bounds don't imply.
-    return (
-        min(low, max(leaning[0], float(scores.min()))),
-        max(high, min(leaning[1], float(scores.max()))),
-    )
+def is_from_0_to_1(scores: Floats) -> bool:
+    """Whether no score is outside that range. NaN is no score."""
+    return not ((scores < 0) | (scores > 1)).any()

@@ -13,6 +13,7 @@ from opengrade.stats.intervals import (
     ALPHA,
     Floats,
     is_constant,
+    is_from_0_to_1,
     leaning_interval,
     share_interval,
     standard_error,
@@ -77,8 +78,7 @@ def _has_two_values(scores: Floats) -> bool:
 
 def _span(scores: Floats) -> float:
     """How far an item could have moved, when none did."""
-    in_unit_range = scores.min() >= 0 and scores.max() <= 1
-    return 1.0 if in_unit_range else float(np.ptp(scores)) or abs(float(scores[0]))
+    return 1.0 if is_from_0_to_1(scores) else float(np.ptp(scores)) or abs(float(scores[0]))
 
 
 def _t_test(change: Floats, alpha: float) -> PairedTest:

@@ -1,0 +1,109 @@
+"""Which runs of a sweep can't be told from the best, and which need not go on.
+
+The true best is lost only if one of the others seems to beat it. So the tests allow for the number
+of those others, and not for every pair (Hsu's comparisons with the best, by Bonferroni's bound).
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from opengrade.analysis.columns import Numbers
+from opengrade.analysis.pairing import both_known, pair
+from opengrade.analysis.ranking import flattering_errors, standing, value_of
+from opengrade.analysis.sheet import ScoreSheet
+from opengrade.analysis.summary import is_bounded
+from opengrade.analysis.verdicts import MIN_PAIRS
+from opengrade.stats.intervals import Floats
+from opengrade.stats.margins import lowest_gain
+from opengrade.stats.paired import above_quantile, paired_test
+
+_PERCENTILES = {"opengrade.latency_p50_ms": 0.5, "opengrade.latency_p95_ms": 0.95}
+_ERROR_RATE = "opengrade.error_rate"
+
+
+@dataclass(frozen=True)
+class Contest:
+    """Runs of one sweep, compared on one metric."""
+
+    metric: str
+    lower: bool
+    n_runs: int
+
+    def is_tied(self, sheet: ScoreSheet, best: ScoreSheet) -> bool:
+        """Whether a run may be the true best. A number with no items behind it must be equal."""
+        if self._per_item(sheet) is None or self._per_item(best) is None:
+            return value_of(sheet, self.metric) == value_of(best, self.metric)
+        if self.metric != _ERROR_RATE and self._errors(sheet) > self._errors(best):
+            return False
+        return not self._is_beaten(sheet, best, self._n_others)
+
+    def worse_by(self, sheet: ScoreSheet, tied: Sequence[ScoreSheet]) -> float | None:
+        """The most that a run's true mean may fall short of the best, which is one of `tied`.
+
+        None if that can't be told: the metric is no mean of items, or too few of them pair.
+        """
+        if self.metric not in sheet.columns or self._errors(sheet):
+            return None
+        found = [self._paired(sheet, rival) for rival in tied if rival is not sheet]
+        pairs = [values for values in found if values is not None]
+        if len(pairs) < len(found):
+            return None
+        if not pairs:
+            return 0.0
+        limits = [paired_test(*values, self._n_others).ci_low for values in pairs]
+        lowest = min(limits)
+        if all(is_bounded(one, self.metric) for one in (sheet, *tied)):
+            ours, theirs = pairs[limits.index(lowest)]
+            lowest = min(lowest, lowest_gain(ours - theirs, self._n_others))
+        return max(0.0, -lowest)
+
+    def hopeless(self, sheets: Sequence[ScoreSheet], n_looks: int) -> list[bool]:
+        """For each run, whether one that ranks above it is clearly better on the items so far.
+
+        The true best is called hopeless with a chance of at most 5%, over all its rivals and all
+        `n_looks` looks. Only one tail of each two-sided test can do that, hence the half.
+        """
+        family = math.ceil(self._n_others * n_looks / 2)
+        scored = [sheet for sheet in sheets if value_of(sheet, self.metric) is not None]
+        ranked = sorted(scored, key=lambda sheet: standing(sheet, self.metric, self.lower))
+        beaten = {
+            id(sheet)
+            for place, sheet in enumerate(ranked)
+            if any(self._is_beaten(sheet, rival, family) for rival in ranked[:place])
+        }
+        return [id(sheet) in beaten for sheet in sheets]
+
+    @property
+    def _n_others(self) -> int:
+        return max(1, self.n_runs - 1)
+
+    def _errors(self, sheet: ScoreSheet) -> float:
+        return flattering_errors(sheet, self.metric, self.lower)
+
+    def _is_beaten(self, sheet: ScoreSheet, rival: ScoreSheet, family: int) -> bool:
+        if (values := self._paired(sheet, rival)) is None:
+            return False
+        test = paired_test(*values, family)
+        return test.significant and test.delta < 0
+
+    def _paired(self, sheet: ScoreSheet, rival: ScoreSheet) -> tuple[Floats, Floats] | None:
+        """Both runs' values, in the order in which their difference is the gain of `sheet`."""
+        ours, theirs = self._per_item(sheet), self._per_item(rival)
+        if ours is None or theirs is None:
+            return None
+        if not sheet.spec(self.metric).same_settings(rival.spec(self.metric)):
+            return None
+        values = both_known(*pair(sheet, rival).take(ours, theirs))
+        if len(values[0]) < MIN_PAIRS:
+            return None
+        if self.metric in _PERCENTILES:
+            values = above_quantile(*values, _PERCENTILES[self.metric])
+        return (values[1], values[0]) if self.lower else values
+
+    def _per_item(self, sheet: ScoreSheet) -> "Numbers | None":
+        if self.metric in sheet.columns:
+            return sheet.columns[self.metric].values
+        if self.metric in _PERCENTILES:
+            return sheet.usage.get("latency_ms")
+        return sheet.failed if self.metric == _ERROR_RATE else None
