@@ -8,16 +8,21 @@ import math
 from array import array
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 from scipy import special, stats
 
 from opengrade.analysis.columns import Column
-from opengrade.analysis.sheet import build_sheet
+from opengrade.analysis.contest import Contest
+from opengrade.analysis.sheet import ScoreSheet, build_sheet
+from opengrade.experiments.rounds import look_after
 from opengrade.models import DatasetItemResponse, ExperimentResponse
 from opengrade.models.base import now
+from opengrade.models.scores import MetricSpec
 from opengrade.results.experiment import ExperimentResult
-from opengrade.results.sweep import SweepResult, SweepRun
+from opengrade.results.sweep import SweepResult
+from opengrade.results.sweep_runs import SweepRun
 from opengrade.stats.intervals import is_binary, mean_interval
 from opengrade.stats.paired import paired_test
 
@@ -31,6 +36,11 @@ def pass_fail(rate: float) -> Shape:
 
 def bell(z: np.ndarray) -> np.ndarray:
     return np.clip(0.6 + 0.15 * z, 0, 1)
+
+
+def rare_zeros(rate: float) -> Shape:
+    """Scores bunched near 0.85, but for a share of zeros that small samples often miss."""
+    return lambda z: np.where(z < special.ndtri(rate), 0.0, np.clip(0.85 + 0.02 * z, 0, 1))
 
 
 def reciprocal_rank(*shares: float) -> Shape:
@@ -47,6 +57,7 @@ KINDS: dict[str, list[Shape]] = {
         reciprocal_rank(0.8, 0.1, 0.03, 0.01, 0.01),
         reciprocal_rank(0.1, 0.1, 0.1, 0.1, 0.1, 0.05, 0.05, 0.05),
     ],
+    "rare zeros": [rare_zeros(rate) for rate in (0.01, 0.05, 0.15)],
 }
 
 
@@ -78,16 +89,36 @@ def simulate(shape: Shape, n: int, correlation: float, trials: int) -> Rates:
 
 
 def sweep_false_alarms(shape: Shape, n: int, trials: int, runs: int = 12) -> tuple[float, float]:
-    """How often a sweep of equal runs sets any apart from its best, and from an equal baseline."""
+    """How often a sweep of equal runs leaves its first out of the tie with the best.
+
+    And how often it sets any apart from an equal baseline. Equal runs are the hardest case.
+    """
     scores = shape(_draws(np.random.default_rng([n, runs]), (runs + 1, trials, n), 0.5))
-    experiment = ExperimentResponse(id="", project_id="", name="", dataset_id="", created_at=now())
-    blank = build_sheet(experiment, [DatasetItemResponse(id=str(at)) for at in range(n)], [])
-    from_best = from_baseline = 0
+    left_out = from_baseline = 0
     for baseline, *rows in scores.swapaxes(0, 1):
-        sweep = SweepResult("", [SweepRun({}, _result(blank, row)) for row in rows], "")
-        from_best += len(sweep.tied_with_best()) < runs
+        results = [ExperimentResult.of(_sheet(row), [], dataset_items=[], url="") for row in rows]
+        sweep = SweepResult("", [SweepRun({}, result) for result in results], "")
+        left_out += not any(run is sweep.runs[0] for run in sweep.tied_with_best())
         from_baseline += any(paired_test(row, baseline, family=runs).significant for row in rows)
-    return from_best / trials, from_baseline / trials
+    return left_out / trials, from_baseline / trials
+
+
+def stop_early(scores: np.ndarray) -> np.ndarray:
+    """How many items `early_stop=True` would run of each row of scores."""
+    runs, n = scores.shape
+    counts, looks, contest = np.full(runs, n), look_after(n), Contest("score", False, runs)
+    for size in looks:
+        running = np.flatnonzero(counts == n)
+        sheets = [_sheet(scores[row, :size]) for row in running]
+        counts[running[contest.hopeless(sheets, len(looks))]] = size
+    return counts
+
+
+def best_stopped(shape: Shape, runs: int, lead: float, trials: int, n: int = 500) -> float:
+    """How often `early_stop=True` stops a run whose draws lead all the others' by `lead`."""
+    draws = _draws(np.random.default_rng([n, runs]), (runs, trials, n), 0.5)
+    draws[0] += lead
+    return np.mean([stop_early(scores)[0] < n for scores in shape(draws).swapaxes(0, 1)])
 
 
 def sampling_error(rate: float, trials: int) -> float:
@@ -111,8 +142,14 @@ def _reference_p_values(candidate: np.ndarray, baseline: np.ndarray) -> np.ndarr
     return p_values
 
 
-def _result(blank, scores: np.ndarray) -> ExperimentResult:
-    values = array("d", scores.tobytes())
-    column = Column(values, values, bytes(len(values)), float(scores.mean()), [], [])
-    sheet = replace(blank, columns={"score": column}, failed=array("d", bytes(8 * len(values))))
-    return ExperimentResult.of(sheet, [], dataset_items=[], url="")
+@cache
+def _blank_sheet(n: int) -> ScoreSheet:
+    experiment = ExperimentResponse(id="", project_id="", name="", dataset_id="", created_at=now())
+    experiment.metrics = [MetricSpec(name="score", kind="custom")]
+    return build_sheet(experiment, [DatasetItemResponse(id=str(at)) for at in range(n)], [])
+
+
+def _sheet(scores: np.ndarray) -> ScoreSheet:
+    values, n = array("d", scores.tobytes()), len(scores)
+    column = Column(values, values, bytes(n), float(scores.mean()), [], [])
+    return replace(_blank_sheet(n), columns={"score": column}, failed=array("d", bytes(8 * n)))

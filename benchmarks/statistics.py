@@ -1,17 +1,19 @@
 """False alarms, coverage and power of the statistics, in seeded simulations."""
 
 from benchmarks.harness import Row, show
-from benchmarks.simulation import KINDS, sampling_error, simulate, sweep_false_alarms
+from benchmarks.simulation import KINDS, best_stopped, sampling_error, simulate, sweep_false_alarms
 
 SIZES = (10, 30, 100, 1000)
 CORRELATIONS = (0.0, 0.7)
 TRIALS = 4000
 SWEEP_TRIALS = 1000
+STOPPING_TRIALS = 400
 
 
 def run() -> list[Row]:
     rows = [_kind(kind, n) for kind in KINDS for n in SIZES]
-    return rows + [_sweep(kind, n) for kind in KINDS for n in SIZES]
+    rows += [_sweep(kind, n) for kind in KINDS for n in SIZES]
+    return rows + [_stopping(kind) for kind in KINDS]
 
 
 def _kind(kind: str, n: int) -> Row:
@@ -20,7 +22,7 @@ def _kind(kind: str, n: int) -> Row:
     alarms = max(rates.false_alarms for rates in found)
     mean, delta = min(r.mean_covered for r in found), min(r.delta_covered for r in found)
     lost = max(rates.reference_power - rates.power for rates in found)
-    floor = 0.90 if n == 10 else 0.93
+    floor = 0.93
     return Row(
         f"Statistics: {kind} scores, {n:,} items",
         f"intervals cover {mean:.1%} of means and {delta:.1%} of changes",
@@ -38,10 +40,26 @@ def _sweep(kind: str, n: int) -> Row:
     worst = max(from_best, from_baseline)
     return Row(
         f"A sweep of 12 equal runs: {kind} scores, {n:,} items",
-        f"any set apart from the best in {from_best:.1%}, from the baseline in {from_baseline:.1%}",
+        f"one left out of the tie in {from_best:.1%}, any unlike the baseline in {from_baseline:.1%}",
         f"{worst:.1%} false alarms",
         "5% within sampling error",
         worst <= 0.05 + sampling_error(0.05, SWEEP_TRIALS),
+    )
+
+
+def _stopping(kind: str) -> Row:
+    """The worst of 2 and 8 runs, of which the best is level with the rest or just ahead."""
+    shape = KINDS[kind][2 if kind == "pass/fail" else 0]
+    equal, close = (
+        max(best_stopped(shape, runs, lead, STOPPING_TRIALS) for runs in (2, 8))
+        for lead in (0, 0.05)
+    )
+    return Row(
+        f"Stopping early: {kind} scores, 500 items",
+        f"the best is stopped in {equal:.1%} among equal runs, {close:.1%} among close ones",
+        f"{max(equal, close):.1%}",
+        "5%",
+        max(equal, close) <= 0.05,
     )
 
 

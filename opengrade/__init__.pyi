@@ -37,7 +37,8 @@ from .results.calibration import Calibration, calibrate
 from .results.deleting import delete, prune
 from .results.experiment import ExperimentResult
 from .results.stored import compare, get_experiment
-from .results.sweep import SweepResult, SweepRun
+from .results.sweep import SweepResult
+from .results.sweep_runs import SweepRun
 from .results.traces import traces
 from .runtime.manual import (
     bind_evaluation,

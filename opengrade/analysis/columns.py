@@ -98,7 +98,7 @@ def mean_of(values: Iterable[float]) -> float | None:
 
 def build_column(name: str, layout: Layout) -> Column:
     scores = [run.scores.get(name, _NO_SCORE) for run in layout.runs]
-    values = layout.means([NAN if score.value is None else score.value for score in scores])
+    values = layout.means(_values(scores, layout.runs))
     passes = [NAN if s.value is None else 1.0 if s.label == PASS else 0.0 for s in scores]
     states = bytes([_state(score) if score.value is None else SCORED for score in scores])
     errors = [
@@ -115,6 +115,17 @@ def build_column(name: str, layout: Layout) -> Column:
         [column for column, _ in lacks.most_common(3)],
         layout.above_lowest(states) if states.strip(states[:1]) else [],
     )
+
+
+def _values(scores: Sequence[Score], runs: Sequence[Run]) -> list[float]:
+    """Each run's value. Where scores go below 0, the 0 of a crash counts as the lowest of them."""
+    values = [NAN if score.value is None else score.value for score in scores]
+    if (lowest := min(filterfalse(math.isnan, values), default=0.0)) >= 0:
+        return values
+    return [
+        lowest if value == 0 and run.error is not None else value
+        for value, run in zip(values, runs, strict=True)
+    ]
 
 
 def _state(score: Score) -> int:

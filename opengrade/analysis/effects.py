@@ -56,7 +56,9 @@ def _steps(settings: Sequence[Setting]) -> Iterator[tuple[tuple[str, str, str], 
         for place, after in enumerate(values):
             # `variants` may pair a value only with one that is not the first.
             for before in values[:place]:
-                if pairs := [(r[after], r[before]) for r in alike.values() if {after, before} <= r.keys()]:
+                if pairs := [
+                    (r[after], r[before]) for r in alike.values() if {after, before} <= r.keys()
+                ]:
                     yield (param, before, after), pairs
                     break
 

@@ -22,7 +22,7 @@ from opengrade.experiments.running import CheckedApp, checked_app, run_items, ta
 from opengrade.integrations.capture import capturing
 from opengrade.metrics.custom import LocalMetric
 from opengrade.models.base import now
-from opengrade.models.experiments import ExperimentResponse
+from opengrade.models.experiments import ExperimentResponse, Status
 from opengrade.models.items import DatasetItemResponse, private_copy
 from opengrade.models.plain import plain
 from opengrade.models.runs import ItemRun, Run
@@ -200,16 +200,25 @@ class Experiment:
             raise RuntimeError(
                 "No item was run. Call run_task(task) or `with exp.run(item)` first."
             )
+        return self._end("completed", timeout, bind_timeout, poll_interval)
+
+    def _end(
+        self, status: Status, timeout: float, bind_timeout: float = 30.0, poll_interval: float = 1.0
+    ) -> ExperimentResult:
+        """Finish, or with the status `stopped`, end with only the items that have run."""
         check_seconds("timeout", timeout)
         self._ledger.scoring.background.timeout = timeout
         try:
             self._ledger.scoring.background.drain()
             # Completing reads the store, which would wait for a server by its own timeout.
             self._ledger.writer.confirm(bind_timeout, poll_interval)
-            self._ledger.complete()
+            if status == "completed":
+                self._ledger.complete()
+            else:
+                self._ledger.settle()
             self._heartbeat.stop()
             self._ledger.writer.confirm(bind_timeout, poll_interval)
-            self.result = self._conclude()
+            self.result = self._conclude(status)
         except BaseException as error:
             self._abort(error)
             raise
@@ -231,23 +240,31 @@ class Experiment:
         elif self.result is None:
             self._abort(error)
 
-    def _run_app(self, app: CheckedApp, options: RunOptions) -> None:
+    def _run_app(
+        self,
+        app: CheckedApp,
+        options: RunOptions,
+        items: Sequence[DatasetItemResponse] | None = None,
+    ) -> None:
+        """Run the app on every item, or on those of `items` that have no run yet."""
         self._check_open()
+        ledger, missing_only = self._ledger, options.resume or items is not None
+        planned = ledger.planned_runs(items or ledger.items.values(), missing_only=missing_only)
         with self._active():
-            run_items(app, self._ledger, options, self)
+            run_items(app, planned, ledger, options, self)
 
     def _take_finished(self, runs: Sequence[Run]) -> None:
         with self._active():
             take_finished_runs(runs, self._ledger, self._options)
 
-    def _conclude(self) -> ExperimentResult:
+    def _conclude(self, status: Status) -> ExperimentResult:
         """Store the means and the score sheet, and make a result that has no runs yet."""
         ledger, items = self._ledger, list(self._ledger.items.values())
         runs = [live.run for live in ledger.ordered()]
-        self.experiment.status = "completed"
+        self.experiment.status = status
         self.experiment.revision = self._runtime.store.get_experiment(self.id).revision
         sheet = build_sheet(self.experiment, items, runs)
-        changes = ledger.facts() | {"status": "completed", "finished_at": now()}
+        changes = ledger.facts() | {"status": status, "finished_at": now()}
         changes["experiment_metrics"] = run_statistics(runs)
         private = not self._runtime.settings.capture_content
         save_sheet(self._runtime.store, sheet, plain(changes), cache=not private)
@@ -282,10 +299,15 @@ class Experiment:
 
     @contextlib.contextmanager
     def _active(self) -> Iterator[None]:
+        with self._logging(), scoped_to(self._runtime), capturing():
+            yield
+
+    @contextlib.contextmanager
+    def _logging(self) -> Iterator[None]:
+        """Within the block, `log_metrics` and `log_params` write to this experiment."""
         token = active_logs.set(self)
         try:
-            with scoped_to(self._runtime), capturing():
-                yield
+            yield
         finally:
             active_logs.reset(token)
 

@@ -6,7 +6,8 @@ runs say of a run's documents is settled once, at the end.
 """
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from itertools import product
 from typing import Any
@@ -19,7 +20,7 @@ from opengrade.experiments.writer import RunWriter
 from opengrade.metrics.ids import IdField
 from opengrade.models.documents import Stage
 from opengrade.models.errors import OpengradeError
-from opengrade.models.experiments import ExperimentResponse
+from opengrade.models.experiments import ExperimentResponse, JudgeUsage
 from opengrade.models.items import DatasetItemResponse, gold_grades
 from opengrade.models.plain import plain
 from opengrade.models.runs import Run
@@ -156,28 +157,34 @@ class Ledger:
         with self._lock:
             self._settle_facts(self._was_retrieval_seen())
 
-    def planned_runs(self, repeats: int, *, missing_only: bool) -> list[LiveRun]:
-        """The runs to make, in dataset order."""
+    def planned_runs(
+        self, items: Iterable[DatasetItemResponse], *, missing_only: bool
+    ) -> list[LiveRun]:
+        """The runs to make of these items, in their order."""
         return [
             LiveRun(item, Run(item.id, repeat), experiment_id=self.experiment.id)
-            for item in self.items.values()
-            for repeat in range(repeats)
+            for item in items
+            for repeat in range(self.experiment.repeats)
             if not missing_only or (item.id, repeat) not in self.runs
         ]
 
     def complete(self) -> None:
-        """Finish all scoring."""
+        """Count the items that never ran as failures, and finish all scoring."""
         if self._replaced:
             self._forget_replaced_runs()
         ran = {item_id for item_id, _ in self.runs}
         for item_id in self.items.keys() - ran:
             run = Run(item_id, error=NEVER_RAN, ran=False)
             self.accept(LiveRun(self.items[item_id], run, experiment_id=self.experiment.id))
+        self.settle()
+
+    def settle(self, *, uncut: bool = False) -> None:
+        """Finish scoring the runs so far. More may follow. `uncut` asks for `recall@all`."""
         self.scoring.background.drain()
         self._take_in_bound_traces()
         self._settle_documents()
         self._settle_contested_ids()
-        self._add_uncut_recall()
+        self._add_uncut_recall(uncut)
         scored = self.scoring.finish(self.runs.values())
         specs = {spec.name: spec for spec in (*scored, *self._added_later)}
         self.experiment.metrics = list(specs.values())
@@ -185,13 +192,15 @@ class Ledger:
             if unscored := specs.keys() - live.run.scores.keys():
                 self.scoring.add_scores(live, dict.fromkeys(unscored, _NOT_RESCORED))
 
-    def _add_uncut_recall(self) -> None:
+    def _add_uncut_recall(self, is_asked_for: bool) -> None:
         """Score every run with `recall@all` too, where the default cutoff hid documents."""
+        if RECALL_AT_ALL in self.scoring.names.specs:
+            return
         had_it = any(spec.name == RECALL_AT_ALL for spec in self._added_later)
         # A sweep that stores no text could not add it to its earlier configurations.
         is_last_chance = self._plan.is_shared and not self._runtime.settings.capture_content
-        runs = self.runs.values()
-        if scorer := uncut_recall(self._plan.metrics, runs, always=had_it or is_last_chance):
+        runs, always = self.runs.values(), is_asked_for or had_it or is_last_chance
+        if scorer := uncut_recall(self._plan.metrics, runs, always=always):
             self.scoring.add_scorer(scorer, runs)
 
     def _take_in_bound_traces(self) -> None:
@@ -264,11 +273,22 @@ class Ledger:
         notes["judge stopped"] = judge.stopped if judge else None
         if self._run_note:
             notes["target"] = self._run_note
-        usage = judge.usage() - self._usage_at_start if judge else None
-        if self._earlier_usage is not None:
-            usage = self._earlier_usage + usage
-        facts = {"notes": notes, "metrics": experiment.metrics, "judge_usage": usage}
+        facts = {"notes": notes, "metrics": experiment.metrics, "judge_usage": self._judge_usage()}
         return facts | {"prompts_seen": experiment.prompts_seen}
+
+    @contextmanager
+    def counting_judge(self) -> Iterator[None]:
+        """Count the judge's work within the block as this experiment's, where several take turns."""
+        self._usage_at_start = self._plan.judge.usage() if self._plan.judge else None
+        try:
+            yield
+        finally:
+            self._earlier_usage, self._usage_at_start = self._judge_usage(), None
+
+    def _judge_usage(self) -> JudgeUsage | None:
+        judge, at_start = self._plan.judge, self._usage_at_start
+        usage = judge.usage() - at_start if judge and at_start is not None else None
+        return usage if self._earlier_usage is None else self._earlier_usage + usage
 
     def close(self) -> None:
         if not self.scoring.background.closed:

@@ -45,10 +45,11 @@ def checked_app(
     return CheckedApp(target, given, sweep_params)
 
 
-def run_items(app: CheckedApp, ledger: Ledger, options: RunOptions, logs: Logs) -> None:
-    """Make the experiment's runs, and wait for their scores. `logs` takes what workers log."""
+def run_items(
+    app: CheckedApp, planned: list[LiveRun], ledger: Ledger, options: RunOptions, logs: Logs
+) -> None:
+    """Make the planned runs, and wait for their scores. `logs` takes what workers log."""
     experiment, settings = ledger.experiment, current_runtime().settings
-    planned = ledger.planned_runs(experiment.repeats, missing_only=options.resume)
     threads, executor = options.max_concurrency, options.executor
     ledger.scoring.background.use_threads(threads, take_turns=threads == 1 and executor is None)
     if app.target.note:

@@ -1,34 +1,28 @@
 """One experiment for each configuration, on the same test set."""
 
 import itertools
-from collections import Counter
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import closing
-from dataclasses import replace
 from typing import Any
 
 from opengrade.apps.targets import check_sweep_function
 from opengrade.client import Client
-from opengrade.client.test_sets import DatasetLike, TestSet, read_test_set
+from opengrade.client.test_sets import DatasetLike, read_test_set
 from opengrade.concurrency.loops import awaitable_twin
 from opengrade.corpus import CorpusSource
-from opengrade.experiments.experiment import run_experiment
+from opengrade.experiments.configuration import Configuration
 from opengrade.experiments.options import Baseline, DocId, RunOptions, check_count
-from opengrade.experiments.planning import (
-    ExperimentPlan,
-    default_name,
-    describe_experiment,
-    plan_experiment,
-)
-from opengrade.experiments.resume import find_earlier
-from opengrade.experiments.running import checked_app
+from opengrade.experiments.planning import default_name, plan_experiment
+from opengrade.experiments.rounds import run_in_rounds, run_to_the_end
 from opengrade.experiments.uncut import share_uncut_recall
 from opengrade.metrics.plan import Metric
-from opengrade.models.errors import OpengradeConnectionError
-from opengrade.models.secrets import describe_error
+from opengrade.models.items import DatasetItemResponse
 from opengrade.results.links import Links
-from opengrade.results.sweep import SweepResult, SweepRun
+from opengrade.results.membership import Place
+from opengrade.results.sweep import SweepResult
+from opengrade.results.sweep_runs import SweepRun, number_twins
 from opengrade.scoring.session import runtime_for
 
 
@@ -61,12 +55,15 @@ def sweep(
     doc_id: DocId = None,
     corpus: CorpusSource | None = None,
     cache: bool = False,
+    early_stop: bool = False,
 ) -> SweepResult:
     """Run every combination in `grid`, or each of `variants`, one after another, and rank them.
 
     `task` or `retriever` is a function of `(item, params)` that returns an output, documents, or
     a chain or engine to run on the item. A function of `params` alone builds the app once for
-    each configuration. The other arguments are those of `evaluate` and `evaluate_retrieval`.
+    each configuration. With `early_stop`, a configuration is stopped once it is clearly worse than
+    the best, on the metric that ranks them. The other arguments are those of
+    `evaluate` and `evaluate_retrieval`.
     """
     if (task is None) == (retriever is None):
         raise ValueError("Pass either task= (a whole app) or retriever= (retrieval only).")
@@ -81,14 +78,18 @@ def sweep(
     runtime = runtime_for(og, client, project)
     options = options.with_cache(runtime.settings)
     test_set = read_test_set(runtime, dataset, task_type)
-    name, runs = name or default_name("sweep"), _labelled_runs(configurations)
+    name, runs = name or default_name("sweep"), [SweepRun(own) for own in configurations]
+    number_twins(runs)
     with closing(plan_experiment(runtime, test_set, options)) as plan:
-        plan.is_shared = True
-        configured = [_Configuration(one, name, options) for one in runs]
+        plan.is_shared, began = True, time.time()
+        places = [Place(began, at, list(map(str, run.params))) for at, run in enumerate(runs)]
+        configured = [
+            Configuration(run, place, name, plan, test_set, function, options)
+            for run, place in zip(runs, places, strict=True)
+        ]
         for configuration in configured if resume else ():
-            find_earlier(runtime, describe_experiment(plan, test_set, configuration.options))
-        for configuration in configured:
-            configuration.run(plan, test_set, function)
+            configuration.check_resumable()
+        _run_all(configured, test_set.items, early_stop)
         share_uncut_recall(plan, runs)
     results = [one.result.experiment for one in runs if one.result]
     names = list(dict.fromkeys(spec.name for found in results for spec in found.metrics))
@@ -98,25 +99,16 @@ def sweep(
 asweep = awaitable_twin(sweep)
 
 
-class _Configuration:
-    """One experiment of a sweep. Running it fills in its `SweepRun`."""
-
-    def __init__(self, outcome: SweepRun, sweep_name: str, options: RunOptions) -> None:
-        self.outcome, self.params = outcome, {**(options.params or {}), **outcome.params}
-        name, stored = f"{sweep_name} [{outcome.label}]", self.params | {"sweep": sweep_name}
-        self.options = replace(options, name=name, params=stored)
-
-    def run(self, plan: ExperimentPlan, test_set: TestSet, function: Any) -> None:
-        try:
-            app = checked_app(function, test_set.items, self.options, self.params)
-            result = self.outcome.result = run_experiment(plan, test_set, app, self.options)
-        except Exception as error:
-            if self.options.raise_on_error or isinstance(error, OpengradeConnectionError):
-                raise
-            self.outcome.error = describe_error(error)
-        else:
-            if len(result.errors) == len(result.items):
-                self.outcome.error = result.errors[0].error
+def _run_all(
+    configured: Sequence[Configuration], items: Sequence[DatasetItemResponse], early_stop: bool
+) -> None:
+    run = run_in_rounds if early_stop else run_to_the_end
+    try:
+        run(configured, items)
+    except BaseException as error:
+        for configuration in configured:
+            configuration.abort(error)
+        raise
 
 
 def _configurations(
@@ -136,13 +128,3 @@ def _configurations(
     if not configurations:
         raise ValueError("The sweep has no configuration. Give each param at least one value.")
     return [dict(variant) for variant in configurations]
-
-
-def _labelled_runs(configurations: list[dict[str, Any]]) -> list[SweepRun]:
-    """Give each configuration a label of its own, since resuming finds it by its name."""
-    seen: Counter[str] = Counter()
-    runs = [SweepRun(configuration) for configuration in configurations]
-    for one in runs:
-        seen[label := one.label] += 1
-        one.twin = seen[label]
-    return runs

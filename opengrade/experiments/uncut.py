@@ -6,7 +6,7 @@ from opengrade.experiments.planning import ExperimentPlan
 from opengrade.experiments.rescoring.runs import Rescoring
 from opengrade.results.experiment import ExperimentResult
 from opengrade.results.stored import load_records, load_result, save_sheet
-from opengrade.results.sweep import SweepRun
+from opengrade.results.sweep_runs import SweepRun
 from opengrade.runtime.instance import Runtime
 from opengrade.scoring.defaults import RECALL_AT_ALL, uncut_plan
 

@@ -57,7 +57,7 @@ def _app(sheet: ScoreSheet) -> str:
     if "total_tokens" in sheet.totals:
         facts.append(count(round(sheet.totals["total_tokens"]), "token"))
     if "cost_usd" in sheet.totals:
-        facts.append(_dollars(sheet.totals["cost_usd"]))
+        facts.append(dollars(sheet.totals["cost_usd"]))
     return ", ".join(facts)
 
 
@@ -68,8 +68,8 @@ def _judge(usage: JudgeUsage) -> Iterator[str]:
     if usage.calls:
         known = [n for n in (usage.prompt_tokens, usage.completion_tokens) if n is not None]
         yield count(sum(known), "token") if known else "tokens unknown"
-        yield "cost unknown" if usage.cost_usd is None else _dollars(usage.cost_usd)
+        yield "cost unknown" if usage.cost_usd is None else dollars(usage.cost_usd)
 
 
-def _dollars(amount: float) -> str:
+def dollars(amount: float) -> str:
     return f"${amount:,.{2 if amount >= 0.1 or not amount else 4 if amount >= 0.0001 else 6}f}"

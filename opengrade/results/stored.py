@@ -101,7 +101,9 @@ def sweep_size(store: Store, experiment: ExperimentResponse) -> int:
     if not (experiment.baseline_experiment_id and sweep and isinstance(sweep, str)):
         return 1
     runs = members(store.list_experiments(experiment.project_id, sweep=sweep), experiment)
-    return sum(bool(run.baseline_experiment_id) and FAILURE_NOTE not in run.notes for run in runs) or 1
+    return (
+        sum(bool(run.baseline_experiment_id) and FAILURE_NOTE not in run.notes for run in runs) or 1
+    )
 
 
 def result_of(

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from opengrade.analysis import ranking
+from opengrade.analysis.sheet import ScoreSheet
 from opengrade.results.experiment import ExperimentResult
 from opengrade.results.params import shown
 
@@ -52,6 +53,12 @@ class SweepRun:
     def value(self, metric: str) -> float | None:
         """The mean of a metric, or an experiment metric such as `opengrade.latency_p95_ms`."""
         return None if self.result is None else ranking.value_of(self.result.sheet, metric)
+
+
+def error_of_all(sheet: ScoreSheet) -> str | None:
+    """The commonest error, if every run of the experiment had one."""
+    all_failed = sheet.errors and sum(cause.runs for cause in sheet.errors) == sheet.n_runs
+    return sheet.errors[0].message if all_failed else None
 
 
 def number_twins(runs: Sequence[SweepRun]) -> None:

@@ -41,55 +41,60 @@ def lowest_mean(counts: Floats, chance: float) -> float:
         return 0.0
     if len(scores) == 2:
         return float(scores[1] * special.betaincinv(counts[1], counts[0], chance))
-    guesses = _fitted_quantiles(scores, counts, [chance * 1.1, chance])
-    if not guesses[1] > _AS_GOOD_AS_ZERO:
-        return 0.0
-    return _WeightedMean(scores, counts, guesses[1]).quantile(chance, guesses)
-
-
-def _fitted_quantiles(scores: Floats, counts: Floats, chances: list[float]) -> Floats:
-    """Quantiles of a beta distribution with the weighted mean's own mean and variance."""
-    total, top = counts.sum(), scores[-1]
-    mean = counts @ scores / total / top
-    variance = counts @ (scores / top - mean) ** 2 / total / (total + 1)
-    size = mean * (1 - mean) / variance - 1
-    quantiles: Floats = top * special.betaincinv(mean * size, (1 - mean) * size, chances)
-    return quantiles
+    return _WeightedMean(scores, counts).quantile(chance)
 
 
 class _WeightedMean:
-    """The distribution of the mean under random weights, for limits around `near`."""
+    """The distribution of the mean of scores under uniformly random weights."""
 
-    def __init__(self, scores: Floats, counts: Floats, near: float) -> None:
+    def __init__(self, scores: Floats, counts: Floats) -> None:
         self._scores, self._counts = scores, counts
-        unit = 1 / math.sqrt(counts @ (scores - near) ** 2)
-        matters = self._decay(np.outer(_REACHES * unit, scores - near)) > 1e-11
+        total = counts.sum()
+        self._mean = counts @ scores / total
+        self._variance = counts @ (scores - self._mean) ** 2 / total / (total + 1)
+
+    def quantile(self, chance: float) -> float:
+        """Find it by secants on scales where the distribution is nearly a line, or by halving."""
+        # No log-concave distribution has a quantile further out than this.
+        floor = self._mean - math.sqrt(self._variance) * (1 - math.log(chance))
+        low, high = special.logit([max(floor, _AS_GOOD_AS_ZERO), self._mean])
+        if not low < high:
+            return 0.0
+        target = special.ndtri(chance)
+        before, missed_before = high, -target
+        at = max(low, special.logit(self._fitted_quantile(chance)))
+        for _ in range(60):
+            missed = special.ndtri(self._chance_under(special.expit(at))) - target
+            low, high = (at, high) if missed < 0 else (low, at)
+            if abs(missed) < 1e-8 or high - low < 1e-10:
+                break
+            step = missed * (at - before) / (missed - missed_before or math.inf)
+            before, missed_before = at, missed
+            at = at - step if low < at - step < high else (low + high) / 2
+        limit = float(special.expit(at))
+        return limit if limit > 2 * _AS_GOOD_AS_ZERO else 0.0
+
+    def _fitted_quantile(self, chance: float) -> float:
+        """A first guess, from the beta distribution with the same mean and variance."""
+        size = self._mean * (1 - self._mean) / self._variance - 1
+        return float(special.betaincinv(self._mean * size, (1 - self._mean) * size, chance))
+
+    def _chance_under(self, limit: float) -> float:
+        points, weights = self._nodes(self._scores - limit)
+        terms = np.outer(points, self._scores - limit)
+        waves = np.sin(np.arctan(terms) @ self._counts) * self._decay(terms)
+        return min(max(0.5 - float(waves @ weights) / math.pi, 1e-15), 1 - 1e-15)
+
+    def _nodes(self, distances: Floats) -> tuple[Floats, Floats]:
+        """Where the integrand is sampled, and with what weights."""
+        unit = 1 / math.sqrt(self._counts @ distances**2)
+        matters = self._decay(np.outer(_REACHES * unit, distances)) > 1e-11
         reach = _REACHES[min(int(matters.sum()), len(_REACHES) - 1)]
         # Even steps as far as the integrand may wave, and then growing ones through a long tail.
-        even = math.sqrt(counts.sum())
+        even = math.sqrt(self._counts.sum())
         step = _SPACING / even
         nodes = np.arange(step / 2, math.asinh(reach / even), step)
-        self._points, self._weights = unit * even * np.sinh(nodes), step / np.tanh(nodes)
-
-    def quantile(self, chance: float, guesses: Floats) -> float:
-        """Find it by secants, on scales where the distribution function is nearly a line."""
-        target = special.ndtri(chance)
-        before, at = special.logit(guesses)
-        missed_before = self._normal_score(before) - target
-        for _ in range(30):
-            missed = self._normal_score(at) - target
-            if abs(missed) < 1e-8 or missed == missed_before:
-                break
-            step = missed * (at - before) / (missed - missed_before)
-            before, missed_before, at = at, missed, at - step
-        return float(special.expit(at))
-
-    def _normal_score(self, log_odds: float) -> float:
-        """The chance of a mean under the limit with these log odds, as a normal deviate."""
-        terms = np.outer(self._points, self._scores - special.expit(log_odds))
-        waves = np.sin(np.arctan(terms) @ self._counts) * self._decay(terms)
-        chance = 0.5 - waves @ self._weights / math.pi
-        return float(special.ndtri(min(max(chance, 1e-15), 1 - 1e-15)))
+        return unit * even * np.sinh(nodes), step / np.tanh(nodes)
 
     def _decay(self, terms: Floats) -> Floats:
         return np.exp(-0.5 * (np.log1p(terms * terms) @ self._counts))

@@ -14,6 +14,7 @@ from opengrade.models.catalog import ProjectResponse
 from opengrade.models.errors import OpengradeAPIError
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.runs import Run
+from opengrade.results.membership import members
 from opengrade.server.pages.rendering import render
 from opengrade.server.pages.sheets import Sheets
 from opengrade.server.replies import store_of
@@ -105,9 +106,9 @@ class Visit:
         return experiment.runs_done if experiment.alive_at else self.store.count_runs(experiment.id)
 
     def sweep(self, name: str) -> list[ExperimentResponse]:
-        """Its runs, oldest first. One that was run again counts once, by its latest."""
+        """The runs of the latest sweep of that name, in its order."""
         rows = self.store.list_experiments(self.project.id, sweep=name) if self.project else []
-        return list({row.name: row for row in reversed(rows)}.values())
+        return members(rows)
 
     def telling_runs(
         self, experiment_id: str, item_ids: list[str], metric: str | None = None
