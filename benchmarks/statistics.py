@@ -40,7 +40,7 @@ def _sweep(kind: str, n: int) -> Row:
     worst = max(from_best, from_baseline)
     return Row(
         f"A sweep of 12 equal runs: {kind} scores, {n:,} items",
-        f"one left out of the tie in {from_best:.1%}, any unlike the baseline in {from_baseline:.1%}",
+        f"one out of the tie in {from_best:.1%}, any unlike the baseline in {from_baseline:.1%}",
         f"{worst:.1%} false alarms",
         "5% within sampling error",
         worst <= 0.05 + sampling_error(0.05, SWEEP_TRIALS),

@@ -56,9 +56,8 @@ def _steps(settings: Sequence[Setting]) -> Iterator[tuple[tuple[str, str, str], 
         for place, after in enumerate(values):
             # `variants` may pair a value only with one that is not the first.
             for before in values[:place]:
-                if pairs := [
-                    (r[after], r[before]) for r in alike.values() if {after, before} <= r.keys()
-                ]:
+                having_both = (runs for runs in alike.values() if after in runs and before in runs)
+                if pairs := [(runs[after], runs[before]) for runs in having_both]:
                     yield (param, before, after), pairs
                     break
 

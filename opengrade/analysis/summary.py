@@ -78,7 +78,7 @@ def summarize_metric(
 
 
 def is_bounded(sheet: ScoreSheet, name: str) -> bool:
-    """Whether a metric's scale is 0 to 1. Built-in budgets have none, however small their values."""
+    """Whether a metric's scale is 0 to 1. A budget's is not, however small its amounts."""
     return not sheet.spec(name).is_budget and is_from_0_to_1(floats(sheet.columns[name].values))
 
 

@@ -1,4 +1,4 @@
-"""One experiment of a sweep, which may be run in parts. Its app is built once, and only if needed."""
+"""One experiment of a sweep, which may be run in parts. Its app is built at most once."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

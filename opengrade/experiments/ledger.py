@@ -278,7 +278,7 @@ class Ledger:
 
     @contextmanager
     def counting_judge(self) -> Iterator[None]:
-        """Count the judge's work within the block as this experiment's, where several take turns."""
+        """Count the judge's work in the block as this experiment's, where several take turns."""
         self._usage_at_start = self._plan.judge.usage() if self._plan.judge else None
         try:
             yield

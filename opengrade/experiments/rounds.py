@@ -1,4 +1,4 @@
-"""`early_stop=True`: running a sweep in rounds, and stopping what is clearly worse than the best."""
+"""`early_stop=True`: running a sweep in rounds, and stopping what is clearly worse."""
 
 import hashlib
 import math

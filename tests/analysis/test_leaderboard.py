@@ -1,8 +1,11 @@
+import math
 from array import array
 
 import pytest
 
-from tests.analysis.scripted import run, sweep
+from opengrade import set_retrieval_documents
+from opengrade.reporting.wording import NONE
+from tests.analysis.scripted import rows_for, run, score, sweep
 
 CRASH = ValueError("no")
 
@@ -87,3 +90,95 @@ def test_equal_mean_latencies_do_not_tie_unequal_percentiles(og, percentile, win
         sheet.usage["latency_ms"] = array("d", values)
         sheet.experiment.experiment_metrics[metric] = values[int(percentile[1:]) - 1]
     assert apps(result.tied_with_best(metric)) == [winner]
+
+
+def questions(count, **gold):
+    return [{"id": str(n), "input": f"Question {n}?", **gold} for n in range(count)]
+
+
+def test_ties_allow_for_the_comparisons_with_the_best_and_not_for_every_pair(og):
+    """Twelve losses and no gain give p = 0.0005: clear among 17 tests, but not among 153."""
+    sweep = og.sweep(
+        dataset=questions(76, expected_doc_ids=["gold"]),
+        retriever=lambda item, params: ["gold" if int(item.id) < params["hits"] else "other"],
+        variants=[{"hits": 74}] + [{"hits": 62, "copy": n} for n in range(17)],
+        metrics=["hit@5"],
+    )
+    assert [run.params["hits"] for run in sweep.tied_with_best()] == [74]
+
+
+@pytest.mark.parametrize("lower", [False, True])
+def test_each_run_says_how_much_worse_it_may_be(og, lower):
+    scores = {"poor": passing(10), "close": passing(27), "best": passing(30)}
+    if lower:
+        scores = {app: [1 - score for score in row] for app, row in scores.items()}
+    result = sweep(og, scores, metric={"lower_is_better": lower})
+    poor, close, best = (one.worse_by for one in result.runs)
+    assert 0 < best < 0.15 < close < 0.3 < 0.5 < poor < 0.75
+    assert f"{close:.3f}" in result.summary()
+
+
+def test_a_clear_winner_is_worse_by_nothing_and_too_few_items_cannot_tell(og):
+    assert sweep(og, {"a": passing(30), "b": passing(5)}).best().worse_by == 0
+    assert [one.worse_by for one in sweep(og, {"a": [1, 1], "b": [0, 1]}).runs] == [None, None]
+
+
+def test_close_scores_do_not_rule_out_rare_total_losses(og):
+    scores = [0.8 + n / 1000 for n in range(20)]
+    result = sweep(og, {"a": scores, "b": scores[1:] + scores[:1]})
+    assert min(one.worse_by for one in result.runs) > 0.1
+
+
+def test_an_effect_is_paired_over_configurations_that_differ_in_it_alone(og):
+    def task(item, params):
+        return 10 + params["size"] * (int(item.id) % 3) + 50 * (params["model"] == "large")
+
+    # The large model was tried with one size only, which must not make that size look good.
+    variants = [{"model": "small", "size": 1}, {"model": "small", "size": 2}]
+    variants.append({"model": "large", "size": 2})
+    result = og.sweep(dataset=rows_for(range(30)), task=task, variants=variants, metrics=[score])
+    model, size = result.effects()
+    assert (model.param, model.before, model.after, model.delta) == ("model", "small", "large", 50)
+    assert (size.delta, size.n_pairs, size.n_items, size.is_clear) == (1, 1, 30, True)
+    expected = stats.ttest_1samp([0, 1, 2] * 10, 0).confidence_interval(1 - 0.05 / 2)
+    assert (size.ci_low, size.ci_high) == pytest.approx(expected)
+    assert "size 1 to 2 +1.000 +0.642 to +1.358 better" in " ".join(result.summary().split())
+
+
+def test_the_summary_shows_cutoffs_and_what_each_run_uses(og):
+    def task(item, params):
+        set_retrieval_documents([{"id": str(n), "text": "Text."} for n in range(params["top"])])
+        return "Yes."
+
+    rows = questions(6, expected_doc_ids=["2"])
+    result = og.sweep(dataset=rows, task=task, grid={"top": [1, 4]}, metrics=["mrr"])
+    for one, tokens in zip(result.runs, ([100] * 5 + [math.nan], [1200] * 6), strict=True):
+        one.result.sheet.usage["total_tokens"] = array("d", tokens)
+    header, best, other = (line.split() for line in result.summary().splitlines()[3:6])
+    assert " ".join(header).startswith("configuration mrr (k=5) 95% interval scored worse by docs")
+    assert best[10:12] == ["4", "1,200"]
+    assert other[9:11] == ["1", NONE]
+
+
+def test_a_metric_of_unclear_direction_ranks_nothing(og):
+    def no_errors(item, output):
+        return output == 1
+
+    arguments = {"dataset": rows_for(range(8)), "task": lambda item, params: params["app"]}
+    alone = og.sweep(**arguments, grid={"app": [0, 1]}, metrics=[no_errors])
+    assert (alone.best(), alone.tied_with_best()) == (None, [])
+    assert "Not ranked" in alone.summary()
+    with pytest.raises(ValueError, match="lower_is_better"):
+        alone.best("no_errors")
+    assert alone.best("no_errors", lower_is_better=False).params == {"app": 1}
+    both = og.sweep(**arguments, grid={"app": [0, 1]}, metrics=[no_errors, score])
+    assert "ranked by score" in both.summary()
+
+
+def test_a_crash_does_not_raise_a_negative_mean(og):
+    assert run(og, [-2, -4, CRASH, CRASH]).metrics["score"] == -3.5
+
+
+def test_crashing_does_not_win_on_scores_of_both_signs(og):
+    result = sweep(og, {"crashes": [3] * 6 + [CRASH] * 5 + [-0.1], "steady": [3] * 6 + [-1] * 6})
+    assert result.best().params == {"app": "steady"}

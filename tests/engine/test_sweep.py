@@ -108,3 +108,29 @@ def test_a_bad_sweep_is_refused_whole(og, arguments):
     with pytest.raises(ValueError, match=r"\w"):
         og.sweep(**{"dataset": rows(1), "task": with_params, "grid": {"right": [1]}, **arguments})
     assert og.client.experiments.list() == []
+
+
+def test_resuming_a_finished_sweep_builds_no_index(og):
+    builds = []
+
+    def build(params):
+        builds.append(params["chunk_size"])
+        return lambda query: ["assert"]
+
+    for resume in (False, True):
+        grid = {"chunk_size": [250, 500]}
+        og.sweep(name="chunks", dataset=ASSERT, retriever=build, grid=grid, resume=resume)
+    assert builds == [250, 500]
+
+
+def test_a_configuration_that_cannot_be_built_is_stored_and_can_be_resumed(og):
+    apps = {}
+    arguments = {"dataset": rows(2), "task": lambda params: apps[params["app"]], "name": "s"}
+    og.sweep(**arguments, grid={"app": ["new"]}, metrics=EXACT)
+    failed = og.get_experiment("s [app=new]")
+    assert failed.experiment.status == "failed"
+    assert "KeyError: 'new'" in failed.summary()
+    apps["new"] = answer
+    mended = og.sweep(**arguments, grid={"app": ["new"]}, metrics=EXACT, resume=True).best().result
+    assert (mended.id, mended.metrics["exact_match"]) == (failed.id, 1)
+    assert "KeyError" not in mended.summary()

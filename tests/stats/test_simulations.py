@@ -20,3 +20,9 @@ def test_false_alarms_coverage_and_power_hold(kind, n):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_sweep_of_twelve_equal_runs_rarely_sets_one_apart(kind):
     assert max(sweep_false_alarms(KINDS[kind][-1], 50, 200)) <= 0.05 + sampling_error(0.05, 200)
+
+
+@pytest.mark.parametrize(("runs", "lead"), [(2, 0), (5, 0), (5, 0.05)])
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_best_is_rarely_stopped_early_even_among_equal_runs(kind, runs, lead):
+    assert best_stopped(KINDS[kind][0], runs, lead, trials=100, n=200) <= 0.05
