@@ -11,7 +11,7 @@ from opengrade.experiments.experiment import Experiment, open_experiment
 from opengrade.experiments.options import RunOptions
 from opengrade.experiments.planning import ExperimentPlan, describe_experiment
 from opengrade.experiments.resume import find_earlier
-from opengrade.experiments.running import CheckedApp, checked_app
+from opengrade.experiments.running import CheckedApp, checked_app, prepare_scoring
 from opengrade.models.errors import OpengradeConnectionError
 from opengrade.models.experiments import FAILURE_NOTE
 from opengrade.models.items import DatasetItemResponse
@@ -101,6 +101,7 @@ class Configuration:
     def _open(self) -> Experiment:
         experiment = open_experiment(self._plan, self._test_set, self._options)
         experiment._ledger.scoring.background.timeout = self._options.timeout
+        prepare_scoring(experiment._ledger, self._options)
         experiment._ledger.writer.update(self._place.noted_on(experiment.experiment))
         return experiment
 

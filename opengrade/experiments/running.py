@@ -50,8 +50,8 @@ def run_items(
 ) -> None:
     """Make the planned runs, and wait for their scores. `logs` takes what workers log."""
     experiment, settings = ledger.experiment, current_runtime().settings
-    threads, executor = options.max_concurrency, options.executor
-    ledger.scoring.background.use_threads(threads, take_turns=threads == 1 and executor is None)
+    executor = options.executor
+    prepare_scoring(ledger, options)
     if app.target.note:
         current_runtime().say_once(app.target.note)
         ledger.writer.update({"notes": {"target": app.target.note}})
@@ -66,11 +66,17 @@ def run_items(
         _collect(driver, ledger, advance, options.raise_on_error)
 
 
+def prepare_scoring(ledger: Ledger, options: RunOptions) -> None:
+    """Give slow metrics their threads. With one, they take turns with an app in this process."""
+    threads = options.max_concurrency
+    take_turns = threads == 1 and options.executor is None
+    ledger.scoring.background.use_threads(threads, take_turns=take_turns)
+
+
 def take_finished_runs(runs: Sequence[Run], ledger: Ledger, options: RunOptions) -> None:
     """Give the experiment runs that exist already, and wait for their scores."""
     experiment, quiet = ledger.experiment, current_runtime().settings.quiet
-    threads = options.max_concurrency
-    ledger.scoring.background.use_threads(threads, take_turns=threads == 1)
+    prepare_scoring(ledger, options)
     with progress(experiment.name, len(runs), quiet=quiet) as advance:
         for run in runs:
             live = LiveRun(ledger.items[run.item_id], run, run.output, experiment_id=experiment.id)

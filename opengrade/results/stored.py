@@ -101,9 +101,8 @@ def sweep_size(store: Store, experiment: ExperimentResponse) -> int:
     if not (experiment.baseline_experiment_id and sweep and isinstance(sweep, str)):
         return 1
     runs = members(store.list_experiments(experiment.project_id, sweep=sweep), experiment)
-    return (
-        sum(bool(run.baseline_experiment_id) and FAILURE_NOTE not in run.notes for run in runs) or 1
-    )
+    compared = [run for run in runs if run.baseline_experiment_id and FAILURE_NOTE not in run.notes]
+    return len(compared) or 1
 
 
 def result_of(

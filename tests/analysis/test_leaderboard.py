@@ -2,6 +2,7 @@ import math
 from array import array
 
 import pytest
+from scipy import stats
 
 from opengrade import set_retrieval_documents
 from opengrade.reporting.wording import NONE

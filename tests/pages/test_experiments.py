@@ -206,7 +206,7 @@ def test_a_sweep_counts_its_latest_runs_and_tests_them_as_its_summary_does(og, r
         "k=2",
         "k=1",
     ]
-    changes = re.findall(r"[-+]\d\.\d{3}(?: better| worse)?", sweep.summary())
+    changes = re.findall(r"[-+]\d\.\d{3}(?: better| worse)?", " ".join(sweep.summary().split()))
     assert re.findall(r"[-+]\d\.\d{3}(?: better| worse)?", words) == changes != []
 
 

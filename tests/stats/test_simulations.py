@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks.simulation import KINDS, sampling_error, simulate, sweep_false_alarms
+from benchmarks.simulation import KINDS, best_stopped, sampling_error, simulate, sweep_false_alarms
 
 TRIALS = 600
 
@@ -18,7 +18,7 @@ def test_false_alarms_coverage_and_power_hold(kind, n):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_sweep_of_twelve_equal_runs_rarely_sets_one_apart(kind):
+def test_a_sweep_of_twelve_equal_runs_rarely_leaves_a_given_one_out(kind):
     assert max(sweep_false_alarms(KINDS[kind][-1], 50, 200)) <= 0.05 + sampling_error(0.05, 200)
 
 
