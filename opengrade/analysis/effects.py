@@ -40,8 +40,8 @@ def effects(settings: Sequence[Setting], metric: str) -> list[Effect]:
     listed = []
     for step, n_pairs, (after, before) in found:
         test = paired_test(after, before, len(found))
-        figures = test.delta, test.ci_low, test.ci_high, test.significant
-        listed.append(Effect(*step, *figures, n_pairs, len(after)))
+        interval = test.ci_low, test.ci_high
+        listed.append(Effect(*step, test.delta, *interval, test.significant, n_pairs, len(after)))
     return listed
 
 

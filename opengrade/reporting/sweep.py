@@ -20,6 +20,8 @@ from opengrade.reporting.wording import brief, count, number
 
 _LATENCY = "opengrade.latency_p50_ms"
 _MOST_EFFECTS = 12
+_LABEL_COLUMNS = 30
+"""A configuration's label is wrapped to make room, down to this width."""
 _ENOUGH_SCORED = 0.9
 """Below this share of another run's scored items, a lead may come from what was left out."""
 Columns = list[tuple[str, str, list[Cell | str]]]
@@ -77,7 +79,7 @@ def sweep_report(board: Leaderboard) -> Report:
     failed = [[entry.label, entry.error or ""] for entry in board.entries if not entry.sheet]
     return [
         Section(None, [Line(title, "strong"), headline(board)]),
-        Section(None, [_table(board, ran)] if ran else []),
+        *(Section(None, [table]) for table in (_tables(board, ran) if ran else ())),
         Section("What each parameter does", effect_parts(board)),
         Section("Failed to run", [Table(failed, "~~")] if failed else []),
         Section(None, list(footnotes(board))),
@@ -106,10 +108,11 @@ def _n_scored(entry: Entry, metric: str) -> int:
     return column.states.count(SCORED) if column else 0
 
 
-def _table(board: Leaderboard, ran: list[tuple[Entry, ScoreSheet]]) -> Table:
+def _tables(board: Leaderboard, ran: list[tuple[Entry, ScoreSheet]]) -> list[Table]:
+    """The leaderboard. The trade-offs get a table of their own if there is no room for them."""
     entries, sheets = [entry for entry, _ in ran], [sheet for _, sheet in ran]
     columns: Columns = [
-        ("", "=", [mark(entry, board) for entry in entries]),
+        ("", "=", [_mark(entry, board) for entry in entries]),
         ("configuration", "~", [Cell(entry.label, link=entry.url) for entry in entries]),
         *(_ranked_columns(sheets, board) if board.metric else []),
     ]
@@ -118,17 +121,21 @@ def _table(board: Leaderboard, ran: list[tuple[Entry, ScoreSheet]]) -> Table:
         columns.append(("errors", ">", [Cell(f"{n:,}", "bad" if n else None) for n in errors]))
     if any(entry.change for entry in entries):
         columns.append(("vs baseline", "=", [change_cell(entry.change) for entry in entries]))
-    columns += [(title, ">", [*cells]) for title, cells in tradeoffs(entries).items()]
+    costs: Columns = [(title, ">", [*cells]) for title, cells in tradeoffs(entries).items()]
+    wrappable = max(0, _as_table(columns[1:2]).width() - _LABEL_COLUMNS)
+    has_room = not costs or _as_table(columns + costs).width() - wrappable <= COLUMNS
+    if has_room:
+        columns += costs
     for name in [*board.other_metrics, _LATENCY]:
         values = [value_of(sheet, name) for sheet in sheets]
         extra: Columns = [(board.title_of(name), ">", [*map(number, values)])]
         has_values = name != board.metric and any(value is not None for value in values)
         if has_values and _as_table(columns + extra).width() <= COLUMNS:
             columns += extra
-    return _as_table(columns)
+    return [_as_table(columns)] + ([] if has_room else [_as_table(columns[:2] + costs)])
 
 
-def mark(entry: Entry, board: Leaderboard) -> Cell:
+def _mark(entry: Entry, board: Leaderboard) -> Cell:
     """`best`, `tied`, `stopped` or nothing."""
     if entry.tied:
         return Cell("best" if entry is board.entries[0] else "tied", "good")

@@ -4,7 +4,7 @@ from tests.judge.support import POLITE
 
 
 def test_a_judged_sweep_stops_early_and_each_run_is_billed_for_its_own_calls(endpoint):
-    endpoint.script = [lambda call: grade(1 if "Go away" in call.prompt else 5)]
+    endpoint.script = [lambda call: grade(0 if "Go away" in call.prompt else 1)]
     result = Opengrade(judge=Judge("m", base_url=endpoint.url)).sweep(
         dataset=[{"input": f"Question {n}?"} for n in range(50)],
         task=lambda item, params: params["says"],
