@@ -9,7 +9,7 @@ from opengrade.experiments.options import RunOptions
 from opengrade.models.experiments import JudgeUsage
 
 ROWS = [{"input": "q1", "expected_output": "a"}, {"input": "q2", "expected_output": "a"}]
-NOT_OPTIONS = {"dataset", "task", "retriever", "k", "grid", "variants"}
+NOT_OPTIONS = {"dataset", "task", "retriever", "k", "grid", "variants", "early_stop"}
 
 
 @pytest.mark.parametrize("name", ["evaluate", "evaluate_retrieval", "sweep", "start_experiment"])
