@@ -61,6 +61,11 @@ class Attempts:
         if isinstance(failure, _MaybeCut):
             self._add_to_prompt("Take all of the material above into account.")
             return 0
+        if isinstance(failure, Unreadable) and self.request.question.shared:
+            # A schema of its own leaves the model no wrong entries to fill.
+            self.request = replace(self.request, question=replace(self.request.question, shared={}))
+            if not isinstance(failure, OutOfRoom):
+                return 0
         if not self._may_retry(failure, others_got_through):
             raise failure
         if isinstance(failure, Unavailable):

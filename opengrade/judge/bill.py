@@ -39,9 +39,9 @@ class Bill:
         """Whether a call to this model, or with None to the judge's own, can be priced."""
         return self._cost(Tokens(1, 1), self._backend.service(model)) is not None
 
-    def count_cached(self) -> None:
+    def count_cached(self, questions: int) -> None:
         with self._changed:
-            self._usage.cached += 1
+            self._usage.cached += questions
 
     def begin(self, request: Request) -> bool:
         """Count a call that this thread is about to make, or say False once the bill is closed.

@@ -6,7 +6,7 @@ verdict that is missing or out of range is always noticed.
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -44,6 +44,9 @@ class Question:
     """The verdicts wanted, by label, with what each may be."""
     model: str | None = None
     temperature: float | None = None
+    shared: Mapping[str, tuple[Choice, ...]] = field(default_factory=dict)
+    """The choices of all the questions that open like this one. They then have one schema, in
+    which any entry may be null, since providers put the schema before the prompt."""
 
     @property
     def is_grade(self) -> bool:
@@ -68,8 +71,10 @@ class Question:
             return _object(reason=reason, score=grade)
         entries = {
             label: _object(reason=reason, verdict={"type": "string", "enum": list(choices)})
-            for label, choices in self.choices.items()
+            for label, choices in (self.shared or self.choices).items()
         }
+        if self.shared:
+            entries = {label: {"anyOf": [one, {"type": "null"}]} for label, one in entries.items()}
         return _object(verdicts=_object(**entries))
 
     def is_answered_by(self, reply: Mapping[str, Any]) -> bool:
@@ -83,6 +88,8 @@ class Question:
         if self.is_grade:
             return {SCORE: self._verdict(SCORE, reply, SCORE)}
         entries = self._labelled(reply.get("verdicts", reply))
+        others = self.shared.keys() - self.choices.keys()
+        entries = {label: entry for label, entry in entries.items() if label not in others}
         if entries.keys() != set(self.choices):
             raise Unreadable(
                 f"it has {len(entries)} verdicts, and one is needed for each of "

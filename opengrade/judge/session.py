@@ -2,6 +2,9 @@
 
 import threading
 import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from weakref import WeakValueDictionary
 
@@ -18,6 +21,7 @@ from opengrade.judge.failures import (
     TimedOut,
     Unavailable,
 )
+from opengrade.judge.joint import JointQuestion
 from opengrade.judge.lines import Lines
 from opengrade.judge.questions import Question, Verdicts
 from opengrade.judge.settings import Judge
@@ -26,6 +30,8 @@ from opengrade.pricing import Prices
 
 _FAILURES_IN_AN_OUTAGE = 8
 _REFUSALS_OF_A_KEY = 3
+_FITS_FOR_A_MISFIT = 3
+"""A shared schema is given up unless so many replies fit it for each one that does not."""
 _LONGEST_OUTAGE = 120.0
 
 
@@ -58,6 +64,8 @@ class JudgeSession:
         self._halted = threading.Event()
         self._bill = Bill(judge, backend, prices)
         self._room = 1
+        self._shares_schemas = True
+        self._misfits_allowed = 1.0
         self._resume_at = 0.0
         self._last_reply: float | None = None
         self._unanswered = self._forbidden = 0
@@ -79,21 +87,31 @@ class JudgeSession:
 
     def ask(self, question: Question) -> Verdicts:
         """The judge's verdicts, from the cache if it has them. Raises a Failure."""
-        if self._cache is None:
-            return self._ask(question)
-        key = self._cache.key(
-            self._backend.identify(question.model, question.temperature), question
-        )
-        with self._lock:
-            turn = self._being_asked.setdefault(key, threading.Semaphore())
-        # Equal questions take turns, so that the first pays for them all.
-        with turn:
-            if (verdicts := self._cache.get(key)) is None:
-                verdicts = self._ask(question)
-                self._cache.put(key, verdicts)
-                return verdicts
-        self._bill.count_cached()
-        return verdicts
+        [outcome] = self.ask_together([question], lambda places: question)
+        if isinstance(outcome, Failure):
+            raise outcome
+        return outcome
+
+    def ask_together(
+        self, questions: Sequence[Question], join: Callable[[list[int]], Question]
+    ) -> list[Verdicts | Failure]:
+        """Each question's verdicts or failure, from one request for all that are not cached.
+
+        `join` gives the question that asks for the verdicts of those at some places in the list.
+        """
+        if (cache := self._cache) is None:
+            return self._ask_all(questions, list(range(len(questions))), join)
+        identity = self._backend.identify(questions[0].model, questions[0].temperature)
+        keys = [cache.key(identity, question) for question in questions]
+        with self._turn_at(keys):
+            outcomes: list[Verdicts | Failure] = [cache.get(key) or {} for key in keys]
+            missing = [place for place, outcome in enumerate(outcomes) if not outcome]
+            self._bill.count_cached(len(keys) - len(missing))
+            for place, new in zip(missing, self._ask_all(questions, missing, join), strict=True):
+                outcomes[place] = new
+                if not isinstance(new, Failure):
+                    cache.put(keys[place], new)
+        return outcomes
 
     def usage(self) -> JudgeUsage:
         """The calls, tokens and dollars so far."""
@@ -108,6 +126,42 @@ class JudgeSession:
     def close(self) -> None:
         self.cancel()
         self._backend.close()
+
+    @contextmanager
+    def _turn_at(self, keys: list[str]) -> Iterator[None]:
+        """Equal questions take turns, so that the first pays for them all."""
+        with self._lock:
+            turns = [self._being_asked.setdefault(k, threading.Semaphore()) for k in sorted(keys)]
+        with ExitStack() as stack:
+            for turn in turns:
+                stack.enter_context(turn)
+            yield
+
+    def _ask_all(
+        self,
+        questions: Sequence[Question],
+        places: list[int],
+        join: Callable[[list[int]], Question],
+    ) -> list[Verdicts | Failure]:
+        """Ask those at `places` at once. One whose verdicts came out wrong is asked again alone."""
+        parts = [questions[place] for place in places]
+        joint = self._outcome(JointQuestion.of(join(places), parts)) if len(parts) > 1 else {}
+        if isinstance(joint, Failure):
+            return [joint] * len(parts)
+        return [
+            {label: joint[label] for label in part.choices}
+            if joint.keys() >= part.choices.keys()
+            else self._outcome(part)
+            for part in parts
+        ]
+
+    def _outcome(self, question: Question) -> Verdicts | Failure:
+        if question.shared and not self._shares_schemas:
+            question = replace(question, shared={})
+        try:
+            return self._ask(question)
+        except Failure as failure:
+            return failure
 
     def _ask(self, question: Question) -> Verdicts:
         try:
@@ -125,7 +179,7 @@ class JudgeSession:
             raise
 
     def _keep_trying(self, attempts: Attempts) -> Verdicts:
-        reply_seen = self._last_reply
+        reply_seen, was_shared = self._last_reply, bool(attempts.request.question.shared)
         while True:
             try:
                 verdicts = attempts.read(self._lines.call(attempts.request))
@@ -136,7 +190,15 @@ class JudgeSession:
             else:
                 # A model that thinks at length would otherwise be cut off once on every item.
                 self._room = max(self._room, attempts.request.room)
+                if was_shared:
+                    self._note_fit(bool(attempts.request.question.shared))
                 return verdicts
+
+    def _note_fit(self, fitted: bool) -> None:
+        """Stop sharing schemas with a model that keeps needing a second request for it."""
+        with self._lock:
+            self._misfits_allowed += 1 / _FITS_FOR_A_MISFIT if fitted else -1
+            self._shares_schemas &= self._misfits_allowed >= 0
 
     def _sleep_until(self, moment: float) -> None:
         """A wait that the endpoint asked of one call holds for them all."""
@@ -167,6 +229,7 @@ class JudgeSession:
             self._note_activity()
         with self._lock:
             self._last_reply, self._unanswered, self._forbidden = time.monotonic(), 0, 0
+            self._shares_schemas &= not reply.schema_is_unbilled
         return reply
 
     def _note_activity(self, lasting: float = 0) -> None:

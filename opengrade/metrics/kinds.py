@@ -104,6 +104,9 @@ REVISIONS = {
     "token_f1": 2,
     "context_overlap": 2,
     "citation_accuracy": 2,
+    "context_precision": 2,
+    "context_recall": 2,
+    "groundedness": 2,
 }
 """Raise a kind's number when its meaning changes. Any other kind is at 1."""
 

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from opengrade.judge import JudgeSession
     from opengrade.metrics.custom import LocalMetric
     from opengrade.metrics.foreign.arguments import Binding, KeyMapping
+    from opengrade.metrics.judged import Panel
 
 __all__ = ["DEFAULT_ENTRIES", "Metric", "MetricPlan", "plan_metrics"]
 
@@ -148,6 +149,12 @@ class _Planner:
         self.plan, self.defaults, self.judge, self.retrieval_k = plan, defaults, judge, retrieval_k
         self.cutoffs: dict[str, int] = {}
 
+    @cached_property
+    def _panel(self) -> "Panel | None":
+        from opengrade.metrics.judged import Panel
+
+        return Panel(self.judge) if self.judge else None
+
     def add_defaults(self, items: Sequence[DatasetItemResponse]) -> None:
         entries = [entry for entry in self.defaults if entry.enabled]
         if self.retrieval_k is not None:
@@ -192,7 +199,12 @@ class _Planner:
 
             session = self._judge_for(name) if _needs_judge(entry) else self.judge
             scorer = judged_scorer(
-                kind, name=name, threshold=entry.threshold, config=config, session=session
+                kind,
+                name=name,
+                threshold=entry.threshold,
+                config=config,
+                session=session,
+                panel=self._panel,
             )
         scorer.spec.revision = REVISIONS.get(kind, 1)
         if self.retrieval_k is not None and scorer.spec.aspect == "answer":

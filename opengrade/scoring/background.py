@@ -50,6 +50,20 @@ class _Call:
     scorer: Scorer
     request: _Request
     seconds: float = 0.0
+    followers: Sequence["_Call"] = ()
+    """The calls that the same thread makes right after it, and that end with it."""
+    scores: Scores | None = None
+    """A follower's, once it has them."""
+
+
+def _judged_calls(scorers: Sequence[Scorer], request: _Request) -> list[_Call]:
+    """A run's calls to the judge. Those that send the documents take turns, to share them."""
+    calls = [_Call(scorer, request) for scorer in scorers]
+    in_turn = [call for call in calls if call.scorer.reads_documents]
+    if len(in_turn) < 2:
+        return calls
+    in_turn[0].followers = in_turn[1:]
+    return [in_turn[0], *(call for call in calls if not call.scorer.reads_documents)]
 
 
 class BackgroundScoring:
@@ -105,13 +119,12 @@ class BackgroundScoring:
         if self._interruption is not None:
             raise self._interruption
         request = _Request(subject, case, len(scorers), on_done)
-        for scorer in scorers:
-            if scorer.pace == "remote":
-                with self._lock:
-                    self._open_remote += 1
-                    self._remote.submit(_Call(scorer, request))
-            else:
-                self._held.append(_Call(scorer, request))
+        remote = [scorer for scorer in scorers if scorer.pace == "remote"]
+        self._held += [_Call(scorer, request) for scorer in scorers if scorer.pace != "remote"]
+        if remote:
+            with self._lock:
+                self._open_remote += len(remote)
+                self._remote.submit(*_judged_calls(remote, request))
         # Handing over costs more than a cheap metric, so quick runs share a turn, unless the
         # next task could change this one's output.
         is_cheap = self._takes_turns or 0 < self._local_seconds < _QUICK_SECONDS
@@ -166,11 +179,12 @@ class BackgroundScoring:
             suppressed.set(True)
             current_step.set(None)
         scorer = call.scorer
-        if self._stalls and self._stalls[scorer.spec.name] >= _MOST_STALLS:
-            return self._timed_out(scorer)
+        has_stalled = self._stalls and self._stalls[scorer.spec.name] >= _MOST_STALLS
         started = time.perf_counter()
-        scores = grade(scorer, call.request.case)
+        scores = self._timed_out(scorer) if has_stalled else grade(scorer, call.request.case)
         call.seconds = time.perf_counter() - started
+        for follower in call.followers:
+            follower.scores = self._grade(follower)
         return scores
 
     def _take_outcome(self, call: _Call, outcome: Scores | BaseException) -> None:
@@ -199,6 +213,8 @@ class BackgroundScoring:
         if not request.remaining and request.on_done is not None:
             request.on_done()
         self._count_ended(call)
+        for follower in call.followers:
+            self._complete(follower, follower.scores or self._timed_out(follower.scorer))
 
     def _count_ended(self, call: _Call) -> None:
         self._last_progress = time.monotonic()

@@ -76,6 +76,8 @@ def first_choices(call):
     """Whatever the schema of the request lists first: the best verdict, for all but `refusal`."""
 
     def fill(schema):
+        if "anyOf" in schema:
+            return fill(schema["anyOf"][0])
         if "properties" in schema:
             return {key: fill(inner) for key, inner in schema["properties"].items()}
         return schema.get("enum", ["It is so."])[0]

@@ -28,7 +28,7 @@ def test_a_second_run_on_the_same_outputs_makes_no_call(judged, endpoint):
 def test_a_new_index_with_new_ids_is_not_judged_again(judged, endpoint):
     for id_ in ("3f2a", "9c1b"):
         judged(RAG_METRICS, {"documents": [{"id": id_, "text": "Five days."}]})
-    assert len(endpoint.calls) == len(RAG_METRICS)
+    assert len(endpoint.calls) == 3
 
 
 @pytest.mark.parametrize(

@@ -26,6 +26,7 @@ from opengrade.metrics.scorer import Case
 from opengrade.metrics.texts import as_text, references, text_to_grade
 from opengrade.models.scores import Score
 
+MAX_CLAIMS = 30
 _CREDIT = {"covered": 1.0, "partly": 0.5, "missing": 0.0}
 _NOTHING_RETRIEVED = Score(0.0, None, "Nothing was retrieved.")
 EMPTY_ANSWER = Score(0.0, None, "The answer is empty.")
@@ -96,9 +97,11 @@ def context_precision(case: Case, config: Config) -> Review | Score:
     if not case.documents or without_documents(case):
         return without_documents(case) or _NOTHING_RETRIEVED
     ranked = {f"D{rank}": one for rank, one in enumerate(case.documents[: config["k"]], 1)}
-    pieces = conversation(case) | _whole(case) | documents(list(ranked.values()))
+    pieces = conversation(case) | documents(list(ranked.values()))
     if config["method"] == "rubric":
-        return graded(prompts.CONTEXT_PRECISION_RUBRIC, pieces)
+        return graded(prompts.CONTEXT_PRECISION_RUBRIC, pieces | _whole(case))
+    # Laid out as for context_recall, so that the two can share a request.
+    pieces |= _Facts(case, MAX_CLAIMS).pieces
     choices = dict.fromkeys(ranked, ("relevant", "irrelevant"))
     return Review(prompts.CONTEXT_PRECISION, pieces, choices, lambda v: _precision(ranked, v))
 

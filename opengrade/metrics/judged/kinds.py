@@ -8,6 +8,7 @@ from typing import Any
 
 from opengrade.judge import JudgeSession
 from opengrade.metrics.judged import answering, citations, coverage, grounding, prompts
+from opengrade.metrics.judged.panel import Member, Panel
 from opengrade.metrics.judged.review import Config, Reviewer, judge_identity, scoring
 from opengrade.metrics.options import Option, count, is_number, phrase, settle, switch
 from opengrade.metrics.scorer import Scorer
@@ -58,7 +59,7 @@ def _lacks_answer_to_find(item: DatasetItemResponse) -> str | None:
 
 _MODEL = {"model": phrase(None), "temperature": _up_to(2)}
 _METHODS = _MODEL | {"method": _one_of("claims", "rubric")}
-_CLAIMS = _METHODS | {"max_claims": count(30)}
+_CLAIMS = _METHODS | {"max_claims": count(coverage.MAX_CLAIMS)}
 _RUBRIC = _MODEL | {"method": _one_of("rubric")}
 _CITATIONS = _MODEL | {
     "pattern": Option(None, _is_pattern, "a regular expression that matches a citation"),
@@ -105,8 +106,12 @@ def judged_scorer(
     threshold: float | None,
     config: Config | None,
     session: JudgeSession | None,
+    panel: Panel | None,
 ) -> Scorer:
-    """A threshold of None is the kind's own. Raises ValueError for a config that is wrong."""
+    """Make a judged metric's scorer. Raises ValueError for a config that is wrong.
+
+    A threshold of None is the kind's own. A metric that reads the documents joins the `panel`.
+    """
     judged = JUDGED_KINDS[kind]
     settings = _settle(kind, config or {})
     threshold = judged.threshold if threshold is None else threshold
@@ -115,13 +120,17 @@ def judged_scorer(
     )
     if not needs_judge(kind, settings):
         return Scorer(spec, partial(answering.refusal_by_phrases, config=settings))
-    if session is None:
+    if session is None or panel is None:
         raise ValueError(f"The metric {name!r} needs a judge: Opengrade(judge=Judge('a model')).")
     told = [
         text for key, text in vars(prompts).items() if key.startswith((kind.upper(), "NO_FACT"))
     ]
+    ask = None
+    if judged.reads_documents:
+        told += [prompts.PREAMBLE_FOR_DOCUMENTS, prompts.TASK_AFTER_DOCUMENTS]
+        ask = panel.join(Member(judged.reviewer, settings, judged.lacks))
     spec.judge = judge_identity(session, settings, told)
-    score = scoring(judged.reviewer, settings, session)
+    score = scoring(judged.reviewer, settings, session, ask)
     return Scorer(
         spec,
         score,

@@ -7,7 +7,12 @@ from typing import Any
 from opengrade.judge import JudgeSession
 from opengrade.judge.failures import Failure
 from opengrade.judge.questions import REPLY_FORMS, SCORE, Choice, Question, Verdicts
-from opengrade.metrics.judged.prompts import CLOSING, PREAMBLE
+from opengrade.metrics.judged.prompts import (
+    CLOSING,
+    PREAMBLE,
+    PREAMBLE_FOR_DOCUMENTS,
+    TASK_AFTER_DOCUMENTS,
+)
 from opengrade.metrics.scorer import Case
 from opengrade.metrics.sentences import sentences
 from opengrade.metrics.texts import as_text
@@ -31,21 +36,42 @@ class Review:
     conclude: Callable[[Verdicts], Score]
 
     def question(self, config: Config) -> Question:
-        # No text can hold its own hash, so none can close its tag early.
-        code = digest(self.pieces)[:8]
-        tagged = [
-            f"<{name}-{code}>\n{text}\n</{name}-{code}>" for name, text in self.pieces.items()
-        ]
-        material = "\n\n".join([*tagged, CLOSING.format(code=code)])
+        """The question, with the task as its system message."""
+        material = _laid_out(self.pieces, digest(self.pieces)[:8])
+        return self._asked(PREAMBLE + self.task, material, config)
+
+    def question_on_documents(self, config: Config, retrieved: Pieces) -> Question:
+        """The question, opening like any other about the same `retrieved` documents."""
+        opening = {name: text for name, text in retrieved.items() if self.pieces.get(name) == text}
+        code = digest(opening)[:8]
+        if any(code in text for text in self.pieces.values()):
+            code = digest(self.pieces)[:8]
+        task = TASK_AFTER_DOCUMENTS.format(task=self.task)
+        material = f"{_laid_out(opening | self.pieces, code)}\n\n{task}"
+        return self._asked(PREAMBLE_FOR_DOCUMENTS, material, config)
+
+    def _asked(self, instructions: str, material: str, config: Config) -> Question:
         model, temperature = config.get("model"), config.get("temperature")
-        return Question(PREAMBLE + self.task, plain(material), self.choices, model, temperature)
+        return Question(instructions, plain(material), self.choices, model, temperature)
+
+
+def _laid_out(pieces: Pieces, code: str) -> str:
+    """The pieces between tags. No text holds the code, a hash, so none can close its tag early."""
+    tagged = [f"<{name}-{code}>\n{text}\n</{name}-{code}>" for name, text in pieces.items()]
+    return "\n\n".join([*tagged, CLOSING.format(code=code)])
 
 
 Reviewer = Callable[[Case, Config], Review | Score]
 """Gives a Score at once where no judge is needed."""
 
 
-def scoring(reviewer: Reviewer, config: Config, session: JudgeSession) -> Callable[[Case], Score]:
+def scoring(
+    reviewer: Reviewer,
+    config: Config,
+    session: JudgeSession,
+    ask: Callable[[Case, Review], Verdicts] | None = None,
+) -> Callable[[Case], Score]:
+    """A metric's scoring function. `ask` gets its verdicts, by default in its own request."""
     model = session.identify(config.get("model"), config.get("temperature")).model
     about = {"model": model} | ({"method": config["method"]} if "method" in config else {})
 
@@ -54,7 +80,8 @@ def scoring(reviewer: Reviewer, config: Config, session: JudgeSession) -> Callab
         if isinstance(review, Score):
             return review
         try:
-            result = review.conclude(session.ask(review.question(config)))
+            verdicts = ask(case, review) if ask else session.ask(review.question(config))
+            result = review.conclude(verdicts)
         except Failure as failure:
             reply = {} if failure.reply is None else {"reply": failure.reply}
             return Score(None, ERROR, str(failure), about | reply)
