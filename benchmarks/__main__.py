@@ -16,6 +16,7 @@ SPEED = (
     "corpus",
     "comparing",
     "judging",
+    "judge_prompts",
     "generating",
     "rescoring",
     "storage",

@@ -23,7 +23,10 @@ DOCUMENTS, DOCUMENT_CHARACTERS, ANSWER_SENTENCES, REFERENCE_SENTENCES = 5, 2000,
 SHORTEST_CACHED = 1024 * 4
 """Characters, at four to a token."""
 METRICS = ["context_precision", "context_recall", "groundedness", "correctness", "answer_relevance"]
-WORDS = ["the", "a", "of", "to", "in", "for", "with", "order", "refund", "parcel", "customer", "days", "delivery", "return", "store", "within", "policy", "payment", "card", "after", "before", "must", "may", "address", "item", "price", "receipt", "damaged", "free", "working", "team"]
+VOCABULARY = (
+    "the a of to in for with order refund parcel customer days delivery return store within policy "
+    "payment card after before must may address item price receipt damaged free working team"
+)
 
 
 def items(count: int = ITEMS, characters: int = DOCUMENT_CHARACTERS) -> list[dict]:
@@ -32,7 +35,8 @@ def items(count: int = ITEMS, characters: int = DOCUMENT_CHARACTERS) -> list[dic
 
     def prose(sentences: int) -> str:
         return " ".join(
-            f"{' '.join(rng.choices(WORDS, k=16))}.".capitalize() for _ in range(sentences)
+            f"{' '.join(rng.choices(VOCABULARY.split(), k=16))}.".capitalize()
+            for _ in range(sentences)
         )
 
     return [
@@ -53,7 +57,8 @@ def judge_with_ours(url: str, rows: list[dict], concurrency: int = 8) -> list[st
     by_question = {row["input"]: row for row in rows}
 
     def app(item):
-        opengrade.set_retrieval_documents(by_question[item.input]["documents"])
+        texts = by_question[item.input]["documents"]
+        opengrade.set_retrieval_documents([{"id": n, "text": t} for n, t in enumerate(texts)])
         return by_question[item.input]["answer"]
 
     judge = opengrade.Judge("mock", base_url=url, max_concurrency=concurrency, timeout=900)
@@ -75,7 +80,8 @@ class CountingEndpoint(Endpoint):
         text = json.dumps(schema, separators=(",", ":")) if schema else ""
         text += "".join(map(_text_of, request["messages"]))
         with self.lock:
-            openings = (len(os.path.commonprefix([text, other])) for other in self.answered)
+            pairs = ([text, other] for other in self.answered)
+            openings = map(len, map(os.path.commonprefix, pairs))
             shared = max(openings, default=0)
             self.total += len(text)
             self.new += len(text) - (shared if shared >= SHORTEST_CACHED else 0)
@@ -116,7 +122,7 @@ def run() -> list[Row]:
     )
     return [
         Row(
-            "Characters of new prompt for five judged metrics, an item with five documents of 2,000",
+            "New prompt characters for five judged metrics, with five documents of 2,000",
             measured,
             f"{ratio:.2f}x less" if peers else "peers not run: set RAGAS_PYTHON",
             "2x, in at most 4 requests",

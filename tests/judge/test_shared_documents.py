@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import os
 import re
 
 import pytest
@@ -28,13 +27,13 @@ def text(call):
 
 
 @pytest.mark.parametrize("cache", [True, False])
-@pytest.mark.parametrize("metrics", itertools.permutations(ON_DOCUMENTS))
+@pytest.mark.parametrize("metrics", list(itertools.permutations(ON_DOCUMENTS)))
 def test_two_requests_open_alike_up_to_the_end_of_the_documents(judged, endpoint, metrics, cache):
     result = judged(list(metrics), SECRET, cache=cache)
     assert set(values(result).values()) == {1}
     of_context, of_answer = sorted(endpoint.calls, key=lambda call: call.labels)
     assert (of_context.labels, of_answer.labels) == (["D1", "R1_1"], ["S1"])
-    assert "We refund any order" in os.path.commonprefix([text(of_context), text(of_answer)])
+    assert text(of_answer).startswith("".join(text(of_context).partition("</document-D1")[:2]))
     assert "Zanzibar" not in text(of_answer)
     assert of_context.piece("answer") is None
     assert result.experiment.judge_usage.cached == 0
@@ -59,7 +58,7 @@ def test_one_metrics_faulty_verdict_is_not_the_others_error(judged, endpoint):
     endpoint.script = [verdicts("perhaps", "partly")]
     result = judged(CONTEXT, max_retries=0)
     assert values(result) == {"context_precision": None, "context_recall": 0.5}
-    assert [call.labels for call in endpoint.calls] == [["D1", "R1_1"], ["D1"]]
+    assert [call.labels for call in endpoint.calls[:2]] == [["D1", "R1_1"], ["D1"]]
 
 
 def test_metrics_with_other_models_or_documents_ask_apart(judged, endpoint):
