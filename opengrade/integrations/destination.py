@@ -4,6 +4,7 @@ from typing import Any
 
 from opengrade.runtime.active import current_runtime
 from opengrade.runtime.instance import Runtime
+from opengrade.tracing.call_ids import LastCall
 from opengrade.tracing.provider import on_provider
 from opengrade.tracing.record import Step, current_step
 
@@ -14,6 +15,7 @@ class Destination:
     def __init__(self, og: Any = None, tracer_provider: Any = None) -> None:
         self.runtime: Runtime | None = getattr(og, "runtime", og)
         self.provider = tracer_provider
+        self.last_call = LastCall()
         if not isinstance(self.runtime, Runtime | None):
             raise TypeError(f"og= takes an Opengrade instance, not a {type(og).__name__}.")
 

@@ -101,6 +101,8 @@ class TraceFilter:
     user_id: str | None = None
     """Any of its spans names this user."""
     session_id: str | None = None
+    run_id: str | None = None
+    """Any of its spans has this id of a framework's, in hex."""
     failed: str | None = None
     """It has a score of this name that `TraceScore.failed`."""
     has_error: bool | None = None

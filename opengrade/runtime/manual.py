@@ -5,25 +5,37 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, TypeVar, overload
+from uuid import UUID
 
 from opengrade.models.attributes import DATASET_ITEM_ID, EXPERIMENT_ID, REPEAT
 from opengrade.models.plain import plain
 from opengrade.models.scores import FAIL, PASS
 from opengrade.models.secrets import describe_error, scrub
-from opengrade.models.traces import TraceScore
+from opengrade.models.traces import TraceFilter, TraceScore
 from opengrade.runtime.active import current_runtime, scoped
 from opengrade.runtime.instance import Runtime
 from opengrade.tracing.block import Scope, SpanBlock
+from opengrade.tracing.call_ids import trace_of_run
 from opengrade.tracing.channel import log
 from opengrade.tracing.decorator import traced
-from opengrade.tracing.record import UNSET, RunRecord, Step, current_step, discard, suppressed
+from opengrade.tracing.record import (
+    UNSET,
+    RunRecord,
+    Step,
+    current_step,
+    discard,
+    innermost_step,
+    suppressed,
+)
 from opengrade.tracing.setters import Setters, add_attributes, never_raises
 from opengrade.tracing.traced_call import Capture
-from opengrade.tracing.tracer import Tracer
+from opengrade.tracing.tracer import Tracer, flush_stores
 from opengrade.tracing.values import safe_text, snapshot
 
 F = TypeVar("F", bound=Callable[..., Any])
 _TRACE_ID = re.compile(r"[0-9a-f]{32}")
+_NO_TRACE = "Call it inside a span, or pass trace_id= (32 hex digits, or LangChain's run id)."
+_RANDOM_UUIDS = (4, 7)
 
 
 class Tracing(Setters):
@@ -90,7 +102,7 @@ class Tracing(Setters):
         name: str,
         value: float,
         *,
-        trace_id: str | None = None,
+        trace_id: str | UUID | None = None,
         label: str | None = None,
         explanation: str | None = None,
         threshold: float | None = None,
@@ -115,11 +127,14 @@ class Tracing(Setters):
         self,
         positive: bool,
         *,
-        trace_id: str | None = None,
+        trace_id: str | UUID | None = None,
         comment: str | None = None,
         user_id: str | None = None,
     ) -> bool:
-        """Record a thumb up or down as the score `user_feedback`, one for each user and trace."""
+        """Record a thumb up or down as the score `user_feedback`, one for each user and trace.
+
+        `trace_id` may also be LangChain's run id. False if no trace has that.
+        """
 
         def score(trace_id: str) -> TraceScore:
             if positive not in (True, False):
@@ -151,17 +166,43 @@ class Tracing(Setters):
             scope[current_step] = scope[current_step] or Step(RunRecord(discard), None, "", "")
         return scope
 
-    def _add_score(self, make: Callable[[str], TraceScore], trace_id: str | None) -> bool:
+    def _add_score(self, make: Callable[[str], TraceScore], trace_id: str | UUID | None) -> bool:
         try:
             if suppressed.get() or not (tracer := self._get_tracer()).enabled:
                 return False
-            target = self.current_trace_id() if trace_id is None else trace_id
-            if not isinstance(target, str) or not _TRACE_ID.fullmatch(target.lower()):
-                raise ValueError("Call it inside a span, or pass trace_id= (32 hex digits).")
-            return tracer.add_score(make(target.lower()))
+            current = self.current_trace_id()
+            if trace_id is None or trace_id == current:
+                if current is None:
+                    raise ValueError(_NO_TRACE)
+                if (step := innermost_step()) is not None and step.record.mirror_of is not None:
+                    raise ValueError("The trace goes to your tracer provider, not to the store.")
+                return tracer.add_score(make(current))
+            if not _TRACE_ID.fullmatch(given := str(trace_id).lower().replace("-", "")):
+                raise ValueError(_NO_TRACE)
+            found = _trace_meant(self._get_runtime(), UUID(given))
+            is_queued = tracer.add_score(make(found or given))  # Its trace may yet come.
+            if found is None:
+                raise ValueError(f"No stored trace has the id or the run id {trace_id}.")
+            return is_queued
         except Exception as error:
             log.warning("Opengrade: a score was not recorded: %s", describe_error(error))
             return False
+
+
+def _trace_meant(runtime: Runtime, id_: UUID) -> str | None:
+    """The id of the trace that an id stands for. None for a run id that no trace has.
+
+    Only a run id of another process is looked up, so that feedback seldom waits for the store.
+    """
+    if (known := trace_of_run(id_)) or id_.version not in _RANDOM_UUIDS:
+        return known or id_.hex
+    if not runtime.settings.store:
+        return None
+    flush_stores()
+    for where in (TraceFilter(ids=[id_.hex]), TraceFilter(run_id=id_.hex)):
+        for line in runtime.store.list_traces(runtime.project.id, where, limit=1):
+            return line.id
+    return None
 
 
 def _name_of(function: Any) -> str:

@@ -6,7 +6,7 @@ The wrapper is of the same sort as the function, since web frameworks look at th
 import inspect
 from collections.abc import AsyncGenerator, Callable, Generator
 from functools import partial, wraps
-from typing import Any
+from typing import Any, TypeGuard
 
 from opengrade.tracing.block import Scope
 from opengrade.tracing.record import UNSET
@@ -61,12 +61,33 @@ def _wrap_coroutine(function: Any, start: Callable[..., Call]) -> Any:
 
 def _returned(call: Call, result: Any) -> Any:
     """A call that hands on a stream ends when the stream does."""
-    if inspect.isgenerator(result) and inspect.getgeneratorstate(result) == inspect.GEN_CREATED:
+    if _is_unread(result):
         return _stream(call, result)
     if inspect.isasyncgen(result):
         return _wrap_async_generator(lambda: result, lambda *_: call)()
-    call.end(result)
+    if not _follow_body(call, result):
+        call.end(result)
     return result
+
+
+def _follow_body(call: Call, response: Any) -> bool:
+    """Keep the call current while a web framework reads the stream in its response, if it has one.
+
+    The chunks may be framed as events, so they are not taken as the output.
+    """
+    fields = getattr(response, "__dict__", {})
+    if inspect.isasyncgen(body := fields.get("body_iterator")):  # Starlette, FastAPI
+        response.body_iterator = _wrap_async_generator(lambda: body, lambda *_: call)()
+    elif "_status_code" in fields and _is_unread(body := fields.get("response")):  # Flask
+        response.response = _stream(call, body)
+    else:
+        return False
+    call.add_output(response)
+    return True
+
+
+def _is_unread(value: Any) -> TypeGuard[Generator[Any, Any, Any]]:
+    return inspect.isgenerator(value) and inspect.getgeneratorstate(value) == inspect.GEN_CREATED
 
 
 def _wrap_generator(function: Any, start: Callable[..., Call]) -> Any:

@@ -14,6 +14,8 @@ from typing import Any
 from opengrade.models.documents import Document
 
 UNSET: Any = object()
+_NO_UUID = ~(1 << 63)
+"""Clears a bit that every UUID has set, so that no id of ours is taken for a run id."""
 
 # Not the module's generator: an app that seeds it would repeat trace ids.
 _ids = random.Random()
@@ -180,7 +182,7 @@ class RunRecord:
 
     def __init__(self, sink: Callable[[Step], None] | None = None) -> None:
         # Ids in order of time are cheap to index. W3C asks only that the last 7 bytes be random.
-        self.trace_id = time.time_ns() // 1_000_000 << 80 | _ids.getrandbits(80)
+        self.trace_id = time.time_ns() // 1_000_000 << 80 | _ids.getrandbits(80) & _NO_UUID
         self.sink = sink
         self.steps: list[Step] | None = [] if sink is None else None
 

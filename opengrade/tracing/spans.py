@@ -25,7 +25,7 @@ from opengrade.tracing.values import (
 MAX_LIST_LENGTH = 1000
 
 _NUMBERS = frozenset({bool, int, float})
-_OWN_IDS = frozenset({names.EXPERIMENT_ID, names.DATASET_ITEM_ID})
+_OWN_IDS = frozenset({names.EXPERIMENT_ID, names.DATASET_ITEM_ID, names.RUN_ID})
 _NOT_CONTENT = frozenset(
     {names.KIND, names.USER_ID, names.SESSION_ID, names.TAGS, names.TOOL_NAME, names.PROVIDER}
     | {names.SYSTEM, names.MODEL, names.EMBEDDING_MODEL, names.RERANKER_MODEL}

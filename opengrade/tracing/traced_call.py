@@ -72,13 +72,16 @@ class Call:
         self.end(_or_withheld(join, self._chunks) if is_recorded else UNSET, error)
 
     def end(self, output: Any, error: BaseException | None = None) -> None:
-        """An output that the function set itself stays."""
+        self.add_output(output)
+        finish(self._step, error)
+
+    def add_output(self, output: Any) -> None:
+        """Record the output, unless the span has one, as when the function set it itself."""
         capture, step = self._capture, self._step
         if capture.output and self._wanted and output is not UNSET and step.output is UNSET:
             step.output = _or_withheld(_redacted, output, capture.redact_output)
             if capture.redact_output is not None and step.kind in ("RETRIEVER", "RERANKER"):
                 add_attributes(step, {REDACTED: True})
-        finish(step, error)
 
 
 def signature_of(function: Any, redact: Redact) -> inspect.Signature:

@@ -4,6 +4,7 @@ import asyncio
 import copy
 import re
 import uuid
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -37,17 +38,35 @@ def test_the_app_is_read_under_a_web_frameworks_span_and_not_its_neighbours(og):
     assert copy.deepcopy(trace).input == "Refunds?"
 
 
-def test_a_stream_that_fails_after_its_route_returned_is_an_error(og):
-    @og.trace
-    def stream():
-        yield "30"
-        raise TimeoutError
+@pytest.mark.parametrize("fails", [False, True])
+@pytest.mark.parametrize("framework", ["fastapi", "flask"])
+def test_a_streamed_response_is_part_of_its_routes_trace(og, framework, fails):
+    web = pytest.importorskip(framework)
 
-    with pytest.raises(TimeoutError):
-        list(og.trace(lambda question: [stream()])("Refunds?")[0])
+    def events(question):
+        with og.span("model", kind="LLM", input=question):
+            og.set_output("Thirty days.")
+        yield "data: Thirty days.\n\n"
+        if fails:
+            raise TimeoutError
+
+    if framework == "flask":
+        app, respond = web.Flask("app"), web.Response
+        client = app.test_client()
+    else:
+        app, respond = web.FastAPI(), pytest.importorskip("fastapi.responses").StreamingResponse
+        client = pytest.importorskip("fastapi.testclient").TestClient(app)
+
+    @app.get("/<question>" if framework == "flask" else "/{question}")
+    @og.trace
+    def route(question: str):
+        return respond(events(question))
+
+    with pytest.raises(TimeoutError) if fails else nullcontext():
+        assert client.get("/Refunds").text == "data: Thirty days.\n\n"
     [trace] = og.traces()
-    assert (trace.question, trace.answer) == ("Refunds?", None)
-    assert "TimeoutError" in trace.error
+    assert (trace.question, trace.answer) == ("Refunds", None if fails else "Thirty days.")
+    assert bool(trace.error) == fails
 
 
 @pytest.mark.parametrize(

@@ -42,6 +42,7 @@ from opengrade.models.attributes import (
 from opengrade.models.documents import to_document
 from opengrade.models.names import question_key
 from opengrade.models.secrets import describe_error
+from opengrade.tracing.call_ids import name_for_run
 from opengrade.tracing.open_steps import OpenSteps
 from opengrade.tracing.record import Message, Step, current_step, step_finders, suppressed
 from opengrade.tracing.values import snapshot
@@ -73,6 +74,14 @@ class OpengradeCallbackHandler(BaseCallbackHandler):
         self._destination = Destination(og, tracer_provider)
         self._salt = 0 if tracer_provider is None else id(tracer_provider)
         _salts.add(self._salt)
+
+    @property
+    def last_trace_id(self) -> str | None:
+        """The trace id of the last call with this handler, for `log_feedback`.
+
+        None if calls overlapped on this thread, as async ones may: make a handler for each.
+        """
+        return self._destination.last_call.trace_id()
 
     def __deepcopy__(self, memo: Any) -> "OpengradeCallbackHandler":
         return self
@@ -165,7 +174,9 @@ class OpengradeCallbackHandler(BaseCallbackHandler):
     def _start(self, kind: str, serialized: Any, run: dict[str, Any]) -> Step | None:
         salt = self._salt if self._salt and not in_experiment() else 0
         key = run["run_id"].int ^ salt
-        if open_steps.get(key) is not None or suppressed.get():
+        if (known := open_steps.get(key)) is not None or suppressed.get():
+            if known is not None and run.get("parent_run_id") is None:
+                self._destination.last_call.note(known)
             return None
         name = run.get("name") or _name_in(serialized) or kind.title()
         parent_id, scope = run.get("parent_run_id"), current_step.get()
@@ -176,6 +187,9 @@ class OpengradeCallbackHandler(BaseCallbackHandler):
             step = self._destination.start(kind, name)
             if run.get("metadata") or run.get("tags"):
                 step.attributes = _labels(run.get("metadata"), run.get("tags"))
+            if parent is None and step.record.steps is None:
+                name_for_run(step, run["run_id"])
+                self._destination.last_call.note(step)
         open_steps.add(key, step)
         return step
 

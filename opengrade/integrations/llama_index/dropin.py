@@ -35,6 +35,14 @@ class OpengradeCallbackHandler(BaseCallbackHandler):
         capture.start_traces_with(_start_root)
         capture.HANDLERS.hold()
 
+    @property
+    def last_trace_id(self) -> str | None:
+        """The trace id of the last call that this handler traced, for `log_feedback`.
+
+        None if calls overlapped on this thread, as async ones may: use `og.span` around each.
+        """
+        return self._destination.last_call.trace_id()
+
     def __deepcopy__(self, memo: Any) -> "OpengradeCallbackHandler":
         return self
 
@@ -79,7 +87,10 @@ def _start_root(instance: Any, kind: str, name: str) -> Step | None:
         or _held_by(Settings._callback_manager)
         or LlamaIndexInstrumentor._destination
     )
-    return None if destination is None else destination.start(kind, name)
+    if destination is None:
+        return None
+    destination.last_call.note(step := destination.start(kind, name))
+    return step
 
 
 def _asked_by(instance: Any, depth: int) -> Destination | None:

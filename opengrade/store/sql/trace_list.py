@@ -111,7 +111,11 @@ def _filters(key: int, where: TraceFilter) -> Iterator[Condition]:
         yield _column.start_ns >= where.since_ns
     if where.until_ns is not None:
         yield _column.start_ns < where.until_ns
-    for kind, id_ in (("user", where.user_id), ("session", where.session_id)):
+    for kind, id_ in (
+        ("user", where.user_id),
+        ("session", where.session_id),
+        ("run", where.run_id),
+    ):
         if id_ is not None:
             marked = select(trace_marks.c.trace_id).filter_by(mark=mark_of(kind, id_))
             yield _column.id.in_(marked.filter_by(project_key=key))
