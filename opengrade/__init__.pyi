@@ -3,6 +3,7 @@ from .client import Client
 from .client.logs import log_metrics, log_params
 from .client.test_sets import load_dataset, save_dataset
 from .datasets import DatasetError
+from .experiments.estimate import estimate
 from .experiments.evaluate import (
     aevaluate,
     aevaluate_retrieval,
@@ -35,6 +36,7 @@ from .models.runs import ItemRun
 from .models.scores import Sample, Score
 from .results.calibration import Calibration, calibrate
 from .results.deleting import delete, prune
+from .results.estimate import Estimate
 from .results.experiment import ExperimentResult
 from .results.stored import compare, get_experiment
 from .results.sweep import SweepResult
@@ -72,6 +74,7 @@ __all__ = [
     "DatasetError",
     "DatasetItemResponse",
     "EvaluationResult",
+    "Estimate",
     "Experiment",
     "ExperimentResult",
     "GenerationError",
@@ -103,6 +106,7 @@ __all__ = [
     "current",
     "current_trace_id",
     "delete",
+    "estimate",
     "evaluate",
     "evaluate_experiment",
     "evaluate_retrieval",

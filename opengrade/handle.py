@@ -159,6 +159,7 @@ class Opengrade(Tracing):
     evaluate_retrieval = _Method(lambda: opengrade.evaluate_retrieval)
     aevaluate = _Method(lambda: opengrade.aevaluate)
     aevaluate_retrieval = _Method(lambda: opengrade.aevaluate_retrieval)
+    estimate = _Method(lambda: opengrade.estimate)
     sweep = _Method(lambda: opengrade.sweep)
     asweep = _Method(lambda: opengrade.asweep)
     score = _Method(lambda: opengrade.score)

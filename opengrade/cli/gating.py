@@ -95,6 +95,9 @@ def evaluate(
     cache: Annotated[
         bool, Option("--cache", help="Replay the app's model and embedding calls made before.")
     ] = False,
+    estimate: Annotated[
+        bool, Option("--estimate", help="Run five items, print what all would cost, and stop.")
+    ] = False,
     baseline: Baseline = None,
     require_baseline: RequireBaseline = False,
     allow_missing_baseline: AllowMissingBaseline = False,
@@ -119,10 +122,13 @@ def evaluate(
     """
     options = dict(locals())
     from opengrade.cli.pipeline import Pipeline
-    from opengrade.cli.running import run_app
+    from opengrade.cli.running import estimate_app, run_app
 
     pipeline = Pipeline(options)
-    pipeline.conclude(run_app(pipeline), promote=pipeline.policy.evaluate.promote)
+    if estimate:
+        pipeline.show_estimate(estimate_app(pipeline))
+    else:
+        pipeline.conclude(run_app(pipeline), promote=pipeline.policy.evaluate.promote)
 
 
 def check(

@@ -17,6 +17,7 @@ from opengrade.client import Client
 from opengrade.experiments.release import find_baseline
 from opengrade.models.secrets import scrub_text
 from opengrade.results.browse import load_scores
+from opengrade.results.estimate import Estimate
 from opengrade.results.experiment import ExperimentResult
 from opengrade.results.export import write_file
 from opengrade.results.lookup import find_experiment
@@ -60,6 +61,13 @@ class Pipeline:
         if is_named or not experiment.baseline_experiment_id:
             experiment.baseline_experiment_id = self.baseline(experiment.dataset_id)
         return load_scores(self.runtime, experiment)
+
+    def show_estimate(self, estimate: Estimate) -> None:
+        """Print an estimate, as a table or as JSON."""
+        if self._options["as_json"]:
+            self._output.json(estimate.to_dict())
+        else:
+            self._output.line(estimate.summary())
 
     def conclude(self, result: ExperimentResult, promote: str | None = None) -> None:
         """The files come first, so that an exit code other than 0 never follows a promotion."""

@@ -23,6 +23,7 @@ from opengrade.experiments.release import (
     stored_version,
 )
 from opengrade.metrics.kinds import DEFAULT_K
+from opengrade.results.estimate import Estimate
 from opengrade.results.experiment import ExperimentResult
 from opengrade.results.lookup import find_experiment
 from opengrade.runtime.active import Activation
@@ -48,6 +49,28 @@ def run_app(pipeline: Pipeline) -> ExperimentResult:
         if k is None:
             return evaluate(task=target, executor=executor, **arguments)
         return evaluate_retrieval(retriever=target, k=k, executor=executor, **arguments)
+
+
+def estimate_app(pipeline: Pipeline) -> Estimate:
+    """Estimate the run that `run_app` would make. No gate is checked."""
+    from opengrade.experiments.estimate import estimate_run
+
+    settings, runtime = pipeline.policy.evaluate, pipeline.runtime
+    app, k = AppChoice(settings), _cutoff(settings)
+    test_set, metrics = _prepare(runtime, settings)
+    arguments = _arguments(settings) | {"metrics": metrics, "resume": False, "baseline": None}
+    arguments["max_concurrency"] *= settings.workers or 1
+    options = RunOptions.from_arguments(arguments, retrieval_k=k)
+    return estimate_run(runtime, test_set, app.load(), options)
+
+
+def _prepare(runtime: Runtime, settings: Evaluation) -> tuple[TestSet, list[Any] | None]:
+    """Set the judge, and read the dataset and the metrics."""
+    runtime.judge = _judge(settings.judge) if settings.judge else None
+    dataset, metrics = _dataset_and_metrics(runtime, settings)
+    if settings.columns:
+        dataset = load_dataset(dataset, columns=settings.columns)
+    return read_test_set(runtime, dataset), metrics
 
 
 def score_log(
@@ -132,7 +155,7 @@ def judge_of(settings: JudgeSettings) -> Any:
     key = os.environ.get(settings.api_key_env or "")
     if settings.api_key_env and not key:
         raise ValueError(f"{settings.api_key_env} is not set, and the judge's key is read from it.")
-    return Judge(model, base_url=settings.base_url, api_key=key)
+    return Judge(model, base_url=settings.base_url, api_key=key, max_usd=settings.max_usd)
 
 
 @contextmanager

@@ -112,6 +112,7 @@ class JudgeSettings(Part):
     model: str | None = None
     base_url: str | None = None
     api_key_env: str | None = None
+    max_usd: float | None = None
 
 
 class Evaluation(Part):
