@@ -3,13 +3,13 @@
 from typing import Any
 
 from opengrade.evidence.lists import ancestors
-from opengrade.models.attributes import ON_THE_WIRE, TOOL_NAME, USAGE
+from opengrade.models.attributes import ON_THE_WIRE, PRICED_COST, TOOL_NAME, USAGE
 from opengrade.tracing.record import Step
 
 _ATTRIBUTES = {
     name: USAGE[name] for name in ("prompt_tokens", "completion_tokens", "total_tokens", "cost_usd")
 }
-USAGE_ATTRIBUTES = frozenset(key for keys in _ATTRIBUTES.values() for key in keys)
+USAGE_ATTRIBUTES = frozenset(key for keys in _ATTRIBUTES.values() for key in keys) | {PRICED_COST}
 
 
 Amounts = dict[str, float]
@@ -28,6 +28,7 @@ def usage_of(steps: list[Step]) -> dict[str, Any]:
     }
     if len(reports) > 1:
         _merge_second_reports(reports)
+    _fill_in_prices(reports)
     context: dict[str, Any] = _totals(reports) if reports else {}
     if tools := [_tool_call(step) for step in steps if step.kind == "TOOL"]:
         context["tool_calls"] = tools
@@ -52,6 +53,19 @@ def _merge_second_reports(reports: dict[Step, Amounts]) -> None:
         if seen := on_the_wire.get(counts):
             call = seen.pop()
             reports[call] = reports.pop(step) | reports[call]
+
+
+def _fill_in_prices(reports: dict[Step, Amounts]) -> None:
+    """Use a call's cost by price, unless one is stated on it or on a step around it."""
+    priced = [step for step in reports if PRICED_COST in (step.attributes or ())]
+    if not priced:
+        return
+    stated = {step for step, amounts in reports.items() if "cost_usd" in amounts}
+    for step in priced:
+        cost = (step.attributes or {})[PRICED_COST]
+        is_stated = step in stated or not stated.isdisjoint(ancestors(step))
+        if not is_stated and isinstance(cost, int | float) and 0 <= cost < float("inf"):
+            reports[step]["cost_usd"] = cost
 
 
 def _totals(reports: dict[Step, Amounts]) -> Amounts:

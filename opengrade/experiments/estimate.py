@@ -151,7 +151,9 @@ def _run_once(
     scores = [score for run in result.items for key, score in run.results.items() if key in judged]
     errors += [score.explanation or "" for score in scores if score.label == "ERROR"]
     if errors:
-        raise ValueError(f"There is no estimate, since work that breaks off looks cheap. {errors[0]}")
+        raise ValueError(
+            f"There is no estimate, since work that breaks off looks cheap. {errors[0]}"
+        )
     return runs
 
 

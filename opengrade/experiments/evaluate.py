@@ -149,13 +149,14 @@ def start_experiment(
     """Create an experiment for a loop of your own. The arguments are those of `evaluate`."""
     options = RunOptions.from_arguments(locals())
     runtime = runtime_for(og, client, project)
+    options = options.with_settings(runtime.settings)
     test_set = read_test_set(runtime, dataset, task_type)
     return open_experiment(plan_experiment(runtime, test_set, options), test_set, options)
 
 
 def _run(dataset: DatasetLike, app: App, options: RunOptions) -> ExperimentResult:
     runtime = runtime_for(options.og, options.client, options.project)
-    options = options.with_cache(runtime.settings)
+    options = options.with_settings(runtime.settings)
     test_set = read_test_set(runtime, dataset, options.task_type)
     checked = checked_app(app, test_set.items, options)
     options = replace(options, name=options.name or default_name(checked.target.name))

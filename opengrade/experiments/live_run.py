@@ -19,6 +19,7 @@ from opengrade.models.runs import ItemRun, Run
 from opengrade.models.secrets import describe_error
 from opengrade.models.traces import RUN_SPAN_PREFIX, Span
 from opengrade.scoring.cases import DOC_ID_ERROR, RunToScore
+from opengrade.tracing.costs import put_price
 from opengrade.tracing.record import UNSET, RunRecord, Step, current_step, suppressed
 
 
@@ -139,6 +140,8 @@ class LiveRun(RunToScore):
         run, root = self.run, self.root
         record = root.record
         self._read_output(options.retrieval_only)
+        for step in record.steps or ():
+            put_price(step, options.prices)
         seen = observe(record)
         run.latency_ms = (self._seconds or 0.0) * 1000
         if (cache := record.cache) is not None:

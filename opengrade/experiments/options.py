@@ -18,6 +18,7 @@ from opengrade.experiments.caching import cache_folder
 from opengrade.metrics.ids import field_named
 from opengrade.metrics.plan import Metric
 from opengrade.models.experiments import ExperimentResponse
+from opengrade.pricing import Prices
 from opengrade.results.experiment import ExperimentResult
 from opengrade.runtime.settings import Settings
 
@@ -27,6 +28,7 @@ MAX_REPEATS = 100
 _NEEDED_BY_WORKERS = (
     "cache_folder",
     "name",
+    "prices",
     "retrieval_k",
     "doc_id",
     "max_concurrency",
@@ -63,7 +65,10 @@ class RunOptions:
     resume: bool = False
     cache: bool = False
     cache_folder: Path | None = None
-    """Where `cache=True` keeps calls. `with_cache` sets it, once the instance is known."""
+    """Where `cache=True` keeps calls. `with_settings` sets it, once the instance is known."""
+
+    prices: Prices | None = None
+    """The instance's, which `with_settings` sets too."""
 
     # How it is scored and compared
     metrics: Sequence[Metric] | None = None
@@ -121,9 +126,11 @@ class RunOptions:
             return None
         return field_named(self.doc_id if isinstance(self.doc_id, str) else "id")
 
-    def with_cache(self, settings: Settings) -> Self:
-        """These options with the folder of the cache, if one is asked for."""
-        return replace(self, cache_folder=cache_folder(settings, self.cache))
+    def with_settings(self, settings: Settings) -> Self:
+        """These options with the instance's prices, and its cache's folder if one is asked for."""
+        return replace(
+            self, cache_folder=cache_folder(settings, self.cache), prices=settings.prices
+        )
 
     def for_workers(self) -> Self:
         """Keep only what another process needs to run the app, since all of it is pickled."""

@@ -76,7 +76,7 @@ def sweep(
 
         check_sendable(options, function, configurations, params)
     runtime = runtime_for(og, client, project)
-    options = options.with_cache(runtime.settings)
+    options = options.with_settings(runtime.settings)
     test_set = read_test_set(runtime, dataset, task_type)
     name, runs = name or default_name("sweep"), [SweepRun(own) for own in configurations]
     number_twins(runs)

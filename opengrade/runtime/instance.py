@@ -97,6 +97,7 @@ class Runtime:
             capture_content=settings.capture_content,
             enabled=not settings.disabled,
             otlp_endpoint=settings.otlp_endpoint,
+            prices=settings.prices,
             write_spans=self._write_spans if settings.store else None,
             write_scores=self._write_scores if settings.store else None,
         )

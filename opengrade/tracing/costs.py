@@ -5,7 +5,7 @@ from opengrade.pricing import Prices, Service, Tokens, cost_of
 from opengrade.tracing.record import Step
 
 
-def put_price(step: Step, prices: Prices) -> None:
+def put_price(step: Step, prices: Prices | None) -> None:
     """Note on an ended call what it cost by `prices` or the price table, if either knows.
 
     It is kept apart from a stated cost, which wins even if it is on a step around this one.
@@ -18,7 +18,7 @@ def put_price(step: Step, prices: Prices) -> None:
     named = attributes.get(names.MODEL) or attributes.get(names.EMBEDDING_MODEL)
     model = (step.call and step.call.model) or named
     service = step.service or Service(model if isinstance(model, str) else None)
-    cost = cost_of(tokens, service, prices, step.answered_by or service.model)
+    cost = cost_of(tokens, service, prices or {}, step.answered_by or service.model)
     if cost is not None:
         step.attributes = {**attributes, names.PRICED_COST: cost}
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from opengrade.models.documents import Document
+from opengrade.pricing import Service
 
 UNSET: Any = object()
 _NO_UUID = ~(1 << 63)
@@ -83,6 +84,10 @@ class Step:
     call: ModelCall | None = None
     history: Any = None
     """The earlier turns that the step took from a memory, in a form that `read_turns` reads."""
+    service: Service | None = None
+    """Where the step's request went, if it was seen on the wire."""
+    answered_by: str | None = None
+    """The model that the reply to that request names."""
     answers: bool = False
     """Whether the framework or the user marks this step as one that writes the answer."""
     documents_declared_at: int | None = None

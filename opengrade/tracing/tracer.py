@@ -10,7 +10,9 @@ from typing import Any
 
 from opengrade.models.privacy import hide_trace_score
 from opengrade.models.traces import Span, TraceScore
+from opengrade.pricing import Prices
 from opengrade.tracing.channel import Channel, all_channels, drain, finish_if_exiting, log
+from opengrade.tracing.costs import put_price
 from opengrade.tracing.foreign import foreign_span
 from opengrade.tracing.record import RunRecord, Step, discard, innermost_step, suppressed
 from opengrade.tracing.spans import to_span
@@ -35,11 +37,13 @@ class Tracer:
         capture_content: bool = True,
         enabled: bool = True,
         otlp_endpoint: str | None = None,
+        prices: Prices | None = None,
         write_spans: Callable[[Sequence[Span]], object] | None = None,
         write_scores: Callable[[Sequence[TraceScore]], object] | None = None,
     ) -> None:
         self.capture_content = capture_content
         self.enabled = enabled
+        self._prices = prices
         self._warned: set[str] = set()
         self._steps = Channel("spans", self._build, capacity=MAX_QUEUED_STEPS, batch=_BATCH_STEPS)
         self._store = self._otlp = self._scores = None
@@ -153,6 +157,7 @@ class Tracer:
 
     def _build(self, steps: list[Step]) -> None:
         for step in steps:
+            put_price(step, self._prices)
             span = self._span_of(step)
             size = _size(span)
             for channel in self._destinations:

@@ -37,13 +37,21 @@ def app_at(base_url, *, embeds=False, **usage):
 
     def answer(request):
         if request.url.path.endswith("/embeddings"):
-            return httpx.Response(200, json={"data": [{"index": 0, "embedding": [1.0]}], "usage": {"prompt_tokens": 500, "total_tokens": 500}})
+            return httpx.Response(
+                200,
+                json={
+                    "data": [{"index": 0, "embedding": [1.0]}],
+                    "usage": {"prompt_tokens": 500, "total_tokens": 500},
+                },
+            )
         return httpx.Response(200, json=reply_with(model="gpt-4o-mini-2024-07-18", **usage).body)
 
     def app(question: str):
         with httpx.Client(base_url=base_url, transport=httpx.MockTransport(answer)) as client:
             if embeds:
-                client.post("/embeddings", json={"model": "text-embedding-3-small", "input": question})
+                client.post(
+                    "/embeddings", json={"model": "text-embedding-3-small", "input": question}
+                )
             messages = [{"role": "user", "content": question}]
             client.post("/chat/completions", json={"model": "gpt-4o-mini", "messages": messages})
         return "Yes."
@@ -247,6 +255,8 @@ def test_the_command_estimates_with_prices_from_the_environment(endpoint, tmp_pa
     monkeypatch.setenv("OPENGRADE_JUDGE_BASE_URL", endpoint.url)
     monkeypatch.setenv("OPENGRADE_PRICES", '{"m": [2, 10]}')
     words = "evaluate --task app:ask --dataset q.csv --metric answer_relevance --estimate --json"
-    printed = subprocess.check_output([sys.executable, "-m", "opengrade", *words.split()], cwd=tmp_path)
+    printed = subprocess.check_output(
+        [sys.executable, "-m", "opengrade", *words.split()], cwd=tmp_path
+    )
     assert json.loads(printed)["cost_usd"]["expected"] == pytest.approx(20 * 0.0026)
     assert len(endpoint.calls) == 5

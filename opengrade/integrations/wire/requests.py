@@ -9,6 +9,7 @@ from opengrade.integrations.wire.bodies import MAX_BODY_BYTES
 from opengrade.integrations.wire.formats import Route, route_of
 from opengrade.integrations.wire.formats.embeddings import EmbeddingFormat
 from opengrade.integrations.wire.formats.parts import Json, parse_json, text
+from opengrade.pricing import Service
 
 NOT_A_MODEL_CALL = {"opengrade_not_a_model_call": True}
 """Pass as an httpx request's `extensions` to leave it unread, whatever its path."""
@@ -34,6 +35,10 @@ class Request:
     @property
     def model(self) -> str | None:
         return text(self.body.get("model")) or self.route.model
+
+    def service(self, settings: Json | None = None) -> Service:
+        """Who bills for the call."""
+        return Service(self.model, f"//{self.address}", settings or {})
 
 
 being_sent: ContextVar[Request | None] = ContextVar("opengrade_request", default=None)

@@ -34,6 +34,7 @@ class ModelStep:
         self.is_own = reported is None
         self.step = reported or _start("LLM", self.call.model or "Model", to)
         self.step.attributes = {**(self.step.attributes or {}), names.ON_THE_WIRE: True}
+        self.step.service = request.service(self.call.parameters)
         if self.is_own:
             self.step.call = self.call
             if earlier_id := request.body.get("previous_response_id"):
@@ -42,6 +43,7 @@ class ModelStep:
     def read(self, events: list[Json]) -> bool:
         """Take the reply, and say whether it came to its end."""
         has_ended = self._format.read_reply(events, self.call)
+        self.step.answered_by = self.call.model
         if self.is_own and self.call.reply is not None and self.call.reply.content:
             self.step.output = self.call.reply.content
         return has_ended
@@ -82,6 +84,7 @@ class EmbeddingStep:
         self.step = (
             parent.child("EMBEDDING", request.model or "Embedding") if self.is_own else parent
         )
+        self.step.service = request.service()
         inputs = format_.inputs(request.body)
         texts = [text for text in map(embedded_text, inputs[-_MAX_SHOWN_TEXTS:]) if text]
         if texts:
