@@ -33,11 +33,7 @@ from opengrade.runtime.instance import Runtime
 def run_app(pipeline: Pipeline) -> ExperimentResult:
     settings, runtime = pipeline.policy.evaluate, pipeline.runtime
     app, k = AppChoice(settings), _cutoff(settings)
-    runtime.judge = judge_of(settings.judge) if settings.judge else None
-    dataset, metrics = _dataset_and_metrics(runtime, settings)
-    if settings.columns:
-        dataset = load_dataset(dataset, columns=settings.columns)
-    test_set = read_test_set(runtime, dataset)
+    test_set, metrics = _prepare(runtime, settings)
     arguments = _checked_arguments(pipeline, test_set, metrics, k)
     arguments["dataset"] = test_set
     if not settings.resume:
@@ -66,7 +62,7 @@ def estimate_app(pipeline: Pipeline) -> Estimate:
 
 def _prepare(runtime: Runtime, settings: Evaluation) -> tuple[TestSet, list[Any] | None]:
     """Set the judge, and read the dataset and the metrics."""
-    runtime.judge = _judge(settings.judge) if settings.judge else None
+    runtime.judge = judge_of(settings.judge) if settings.judge else None
     dataset, metrics = _dataset_and_metrics(runtime, settings)
     if settings.columns:
         dataset = load_dataset(dataset, columns=settings.columns)

@@ -15,6 +15,7 @@ from llama_index.llms.openai import OpenAI as LlamaOpenAI
 
 import opengrade
 from opengrade import Judge, Opengrade
+from opengrade.evidence.summary import summarize
 from opengrade.pricing import Service, Tokens, cost_of, stated_cost
 from opengrade.stats.totals import foretell_total
 from tests.judge.endpoint import completion, first_choices, grade
@@ -57,6 +58,10 @@ def app_at(base_url, *, embeds=False, **usage):
         return "Yes."
 
     return app
+
+
+def costs_of_traces(og):
+    return [summarize(trace.spans).cost_usd for trace in og.traces()]
 
 
 def cost_of_run(app, **settings):
@@ -103,7 +108,7 @@ def test_the_cost_metric_gets_a_number_from_a_real_client(endpoint):
     metric = {"kind": "cost", "config": {"max_usd": 0.001}}
     result = og.evaluate(dataset=QUESTION, task=model, metrics=[metric])
     assert result.items[0].results["cost"].explanation.startswith("cost_usd is 0.0012")
-    assert [trace.cost_usd for trace in og.traces()] == [pytest.approx(0.0012)]
+    assert costs_of_traces(og) == [pytest.approx(0.0012)]
 
 
 def test_a_production_trace_has_its_cost():
@@ -114,7 +119,7 @@ def test_a_production_trace_has_its_cost():
     finally:
         og.uninstrument()
     og.flush()
-    assert [trace.cost_usd for trace in og.traces()] == [pytest.approx(0.00021)]
+    assert costs_of_traces(og) == [pytest.approx(0.00021)]
 
 
 def test_a_local_endpoint_does_not_load_the_table():
@@ -254,7 +259,7 @@ def test_the_command_estimates_with_prices_from_the_environment(endpoint, tmp_pa
     monkeypatch.setenv("OPENGRADE_JUDGE_MODEL", "m")
     monkeypatch.setenv("OPENGRADE_JUDGE_BASE_URL", endpoint.url)
     monkeypatch.setenv("OPENGRADE_PRICES", '{"m": [2, 10]}')
-    words = "evaluate --task app:ask --dataset q.csv --metric answer_relevance --estimate --json"
+    words = "evaluate --task app:ask --dataset q.csv --metrics answer_relevance --estimate --json"
     printed = subprocess.check_output(
         [sys.executable, "-m", "opengrade", *words.split()], cwd=tmp_path
     )
