@@ -62,11 +62,16 @@ class Deletion:
         if (remainder := Remainder(what, reason)) not in self.remaining:
             self.remaining.append(remainder)
 
-    def __str__(self) -> str:
-        went = ", ".join(
+    @property
+    def amounts(self) -> list[str]:
+        """What went, in phrases such as `3 traces`."""
+        return [
             f"{number:,} {kind.removesuffix('s') if number == 1 else kind}"
             for kind, number in self.deleted.items()
-        )
+        ]
+
+    def __str__(self) -> str:
+        went = ", ".join(self.amounts)
         verb, stays = ("Would delete", "Would remain") if self.dry_run else ("Deleted", "Remains")
         kept = [f"{stays}: {each.what}. {each.reason}" for each in self.remaining]
         return "\n".join([f"{verb} {went or 'nothing'}.", *kept])

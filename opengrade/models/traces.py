@@ -134,6 +134,9 @@ class TraceBucket:
     mean_tokens: float | None = None
     mean_cost_usd: float | None = None
     n_with_cost: int = 0
+    mean_square_latency: float | None = None
+    """For the spread, like `mean_square_cost`: see `ScoreTotals`."""
+    mean_square_cost: float | None = None
     scores: dict[str, ScoreTotals] = field(default_factory=dict)
 
 

@@ -105,9 +105,10 @@ def test_buckets_hold_counts_and_means(store, project):
     store.write_spans(project.id, spans)
     scores = [TraceScore(a, "m", 1), TraceScore(b, "m", 0.5, "FAIL"), TraceScore(c, "m", None)]
     store.write_trace_scores(project.id, scores)
+    totals = {"m": ScoreTotals(2, 1, 0.75, 0.625)}
     assert store.trace_buckets(project.id, hour) == [
-        TraceBucket(start, 2, 1, 2.0, 100, 1.0, 1, {"m": ScoreTotals(2, 1, 0.75, 0.625)}),
-        TraceBucket(start + 2 * hour, 1, 0, 0.0),
+        TraceBucket(start, 2, 1, 2.0, 100, 1.0, 1, pytest.approx(5, rel=1e-3), 1.0, totals),
+        TraceBucket(start + 2 * hour, 1, 0, 0.0, mean_square_latency=0.0),
     ]
 
 

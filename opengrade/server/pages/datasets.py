@@ -20,7 +20,12 @@ def datasets(visit: Visiting, page: PageNumber = 1) -> Response:
 
 @router.get("/datasets/{dataset_id}")
 def dataset_page(
-    visit: Visiting, dataset_id: str, added: str | None = None, page: PageNumber = 1
+    visit: Visiting,
+    dataset_id: str,
+    added: str | None = None,
+    corrected: str | None = None,
+    removed: bool = False,
+    page: PageNumber = 1,
 ) -> Response:
     store = visit.store
     dataset = store.get_dataset(dataset_id)
@@ -30,6 +35,8 @@ def dataset_page(
         dataset=dataset,
         versions=store.list_datasets(project.id, dataset.name),
         items=store.get_items(dataset.id, offset=paging.start, limit=paging.size),
-        added=[] if added is None else store.get_items(dataset.id, [added]),
+        changed=store.get_items(dataset.id, [id_]) if (id_ := added or corrected) else [],
+        change="Added" if added else "Saved",
+        removed=removed,
         page=paging,
     )

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import cache
 from typing import Any
 
@@ -15,11 +15,13 @@ from markupsafe import Markup
 from opengrade.models import catalog, experiments, items, reports
 from opengrade.models.base import Response
 from opengrade.models.chat import question_of
+from opengrade.models.traces import FEEDBACK
 from opengrade.reporting import usage, wording
 from opengrade.reporting.blocks import Table
 from opengrade.reporting.text import clean_block
 from opengrade.results.lookup import is_uuid
 from opengrade.server.pages import charts, names
+from opengrade.server.permission import may_delete
 
 MAX_TEXT = 50_000
 _STAGES = {
@@ -91,6 +93,12 @@ def _moment(value: datetime | int) -> Markup:
     return tag.format(at.isoformat(timespec="seconds"), f"{at:%Y-%m-%d %H:%M} UTC")
 
 
+def _iso(ns: int) -> str:
+    """A moment as a filter takes it."""
+    at = datetime.fromtimestamp(0, UTC) + timedelta(microseconds=ns // 1000)
+    return at.isoformat().replace("+00:00", "Z")
+
+
 def _paired(keys: list[Any], values: Iterable[Any] | None = None) -> list[tuple[Any, Any]]:
     return list(zip(keys, keys if values is None else values, strict=True))
 
@@ -116,7 +124,8 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(wording=wording, charts=charts)
+    environment.globals.update(wording=wording, charts=charts, may_delete=may_delete)
+    environment.globals["FEEDBACK"] = FEEDBACK
     environment.tests["table"] = lambda part: isinstance(part, Table)
     environment.tests["uuid"] = is_uuid
     environment.tests["judged"] = _is_judged
@@ -124,9 +133,11 @@ def _environment() -> Environment:
         brief=wording.brief,
         clipped=_clipped,
         count=wording.count,
+        dollars=usage.dollars,
         duration=usage.duration,
         experiment_name=_experiment_name,
         highlighted=_highlighted,
+        iso=_iso,
         literal=repr,
         metric=lambda name: names.shortened(name.removeprefix("opengrade."), 80),
         moment=_moment,
@@ -135,6 +146,7 @@ def _environment() -> Environment:
         paired=_paired,
         parsed=_parsed,
         question=lambda value: question_of(value) or value,
+        score_name=lambda name: "User feedback" if name == FEEDBACK else name,
         stage=lambda stage: _STAGES.get(stage, stage),
         thousands="{:,}".format,
         told_apart=names.told_apart,

@@ -1,100 +1,84 @@
-"""The list of traces, one trace, and turning a trace into a test case."""
+"""The list of traces, a session as a conversation, and one trace."""
 
-from typing import Annotated, Any
+import time
+from typing import Annotated
 
-import orjson
-from fastapi import APIRouter, Form, Response
+from fastapi import APIRouter, Query, Response
 
 from opengrade.analysis.waterfall import waterfall
-from opengrade.datasets import DatasetError, load_dataset
 from opengrade.models.attributes import DATASET_ITEM_ID, EXPERIMENT_ID, REPEAT
-from opengrade.models.base import new_id, now
 from opengrade.models.errors import OpengradeAPIError
-from opengrade.models.items import DatasetItemResponse, DatasetResponse
-from opengrade.models.plain import dumps
-from opengrade.models.traces import Trace, TraceFilter
-from opengrade.server.pages.visit import Page, PageNumber, Visit, Visiting, go_to
+from opengrade.models.traces import Trace, TraceFilter, TraceSummary
+from opengrade.results.traces import TraceResult, read_traces
+from opengrade.server.pages.trace_filters import Filtering
+from opengrade.server.pages.visit import Page, PageNumber, Visit, Visiting
 
 _SPANS_A_PAGE = 250
-Field = Annotated[str, Form()]
+_ALERTS_SHOW_FOR_NS = 7 * 86_400 * 10**9
 router = APIRouter()
 
 
 @router.get("/traces")
-def traces(visit: Visiting, q: str = "", page: PageNumber = 1) -> Response:
-    project, paging, where = visit.choose_project(), Page(page), TraceFilter(search=q.strip())
-    rows = project and visit.store.list_traces(project, where, paging.start, paging.size + 1)
-    return visit.show("traces.html", rows=rows or [], q=q, page=paging)
+def traces(visit: Visiting, filters: Filtering, page: PageNumber = 1) -> Response:
+    project, store, paging = visit.choose_project(), visit.store, Page(page)
+    shown = {"filters": filters, "page": paging, "rows": [], "has_hidden": False}
+    shown |= {"alerts": [], "score_names": []}
+    if project:
+        rows = store.list_traces(project, filters.where(), paging.start, paging.size + 1)
+        shown |= {"rows": rows, "score_names": store.list_score_names(project)}
+        if not filters.given and page == 1:
+            shown["alerts"] = store.list_alerts(project, time.time_ns() - _ALERTS_SHOW_FOR_NS, 4)
+        if not rows and not filters.source:
+            shown["has_hidden"] = bool(store.list_traces(project, TraceFilter(live=False), limit=1))
+    return visit.show("traces/list.html", **shown)
+
+
+@router.get("/traces/session")
+def session_page(
+    visit: Visiting, id_: Annotated[str, Query(alias="id")], page: PageNumber = 1
+) -> Response:
+    store, where = visit.store, TraceFilter(session_id=id_)
+    project = visit.choose_project(lambda project: store.count_traces(project, where))
+    if project is None or not (total := store.count_traces(project, where)):
+        raise OpengradeAPIError(404, f"This project has no session {id_!r}.")
+    # The store lists the newest first, and a conversation is read from its start.
+    paging = Page.of(page, total)
+    size = min(paging.size, total - paging.start)
+    newest_first = store.list_traces(project, where, total - paging.start - size, size)
+    lines = {line.id: line for line in reversed(newest_first)}
+    turns = [(lines[trace.id], trace) for trace in read_traces(store, project, list(lines))]
+    return visit.show("traces/session.html", id=id_, turns=turns, page=paging)
 
 
 @router.get("/traces/{trace_id}")
 def trace_page(visit: Visiting, trace_id: str, span: str = "", page: PageNumber = 1) -> Response:
-    trace, project = _find(visit, trace_id)
+    trace, line, _ = find_trace(visit, trace_id)
     fall = waterfall(trace)
     at = next((at for at, row in enumerate(fall.rows) if row.span.span_id == span), None)
     paging = Page.of(page if at is None else at // _SPANS_A_PAGE + 1, len(fall.rows), _SPANS_A_PAGE)
-    chosen = fall.rows[paging.start if at is None else at]
     return visit.show(
-        "trace.html",
+        "traces/trace.html",
         trace=trace,
+        line=line,
         fall=fall,
         page=paging,
-        chosen=chosen,
-        question=_as_typed(fall.rows[0].input),
+        chosen=fall.rows[paging.start if at is None else at],
         item_url=_item_url(visit, trace),
-        datasets=list(dict.fromkeys(found.name for found in visit.store.list_datasets(project))),
     )
 
 
-@router.post("/traces/{trace_id}/dataset")
-def add_to_dataset(
-    visit: Visiting,
-    trace_id: str,
-    dataset: Field = "",
-    question: Field = "",
-    reference: Field = "",
-    gold: Field = "",
-    is_json: Annotated[bool, Form()] = False,
-) -> Response:
-    trace, project = _find(visit, trace_id)
-    name, question, reference = (_typed(text) for text in (dataset, question, reference))
-    if not name or not question:
-        raise OpengradeAPIError(422, "A test case needs an input, and a dataset to go into.")
-    ids = [line.strip() for line in gold.splitlines() if line.strip()]
-    row = {"input": _structure(question) if is_json else question}
-    row |= {"expected_output": reference or None, "expected_doc_ids": ids or None}
-    try:
-        [item] = load_dataset([row])
-    except DatasetError as error:
-        raise OpengradeAPIError(422, str(error)) from error
-    item.source_trace_id = trace.id
-    saved = _append(visit, project, name, item)
-    return go_to(visit.url("datasets", saved.id, added=item.id))
-
-
-def _append(visit: Visit, project: str, name: str, item: DatasetItemResponse) -> DatasetResponse:
-    """To the latest version of that name, which is made if there is none."""
-    new = DatasetResponse(id=new_id(), project_id=project, name=name, created_at=now())
-    versions = visit.store.list_datasets(project, name) or [visit.store.save_dataset(new, [])]
-    try:
-        return visit.store.append_items(versions[0].id, [item])
-    except OpengradeAPIError as error:
-        if error.status != 409:
-            raise
-        raise OpengradeAPIError(409, f"The dataset {name!r} already has this input.") from error
-
-
-def _find(visit: Visit, trace_id: str) -> tuple[Trace, str]:
-    """The trace and its project."""
-    found = visit.store.get_traces([trace_id])
-    project = visit.choose_project(
-        lambda id_: visit.store.count_traces(id_, TraceFilter(ids=[trace_id]))
+def find_trace(visit: Visit, trace_id: str) -> tuple[TraceResult, TraceSummary, str]:
+    """The trace, its line in the list, and its project, which the page enters."""
+    store, where = visit.store, TraceFilter(ids=[trace_id])
+    if project := visit.choose_project(lambda project: store.count_traces(project, where)):
+        lines, found = store.list_traces(project, where), read_traces(store, project, [trace_id])
+        if lines and found:
+            return found[0], lines[0], project
+    raise OpengradeAPIError(
+        404,
+        f"This project has no trace {trace_id!r}. It may have been deleted, and one that just "
+        "ended may take a second.",
     )
-    if not found or project is None:
-        raise OpengradeAPIError(
-            404, f"This store has no trace {trace_id!r}. One that just ended may take a second."
-        )
-    return found[0], project
 
 
 def _item_url(visit: Visit, trace: Trace) -> str | None:
@@ -103,23 +87,3 @@ def _item_url(visit: Visit, trace: Trace) -> str | None:
             experiment, repeat = (span.attributes.get(name) for name in (EXPERIMENT_ID, REPEAT))
             return visit.url("experiments", str(experiment), item=item, repeat=repeat or None)
     return None
-
-
-def _as_typed(value: Any) -> str:
-    """An input as the form shows it: text as it is, and a structure as JSON."""
-    if value is None or isinstance(value, str):
-        return value or ""
-    return dumps(value).decode()
-
-
-def _typed(text: str) -> str:
-    return text.replace("\r\n", "\n").strip()
-
-
-def _structure(text: str) -> Any:
-    try:
-        return orjson.loads(text)
-    except orjson.JSONDecodeError as error:
-        raise OpengradeAPIError(
-            422, f"The input is not JSON ({error}). Mend it, or untick 'Read as JSON'."
-        ) from error

@@ -163,7 +163,8 @@ def _volumes(number: ColumnElement[int]) -> Query:
     latency_ms = (cast(_column.end_ns, Double) - cast(_column.start_ns, Double)) / 1e6
     counts = func.count(), func.sum(_column.has_error)
     means = _mean(latency_ms), _mean(_column.tokens), _mean(_column.cost_usd)
-    return select(number, *counts, *means, func.count(_column.cost_usd)).group_by(number)
+    squares = _mean(latency_ms * latency_ms), _mean(_column.cost_usd * _column.cost_usd)
+    return select(number, *counts, *means, func.count(_column.cost_usd), *squares).group_by(number)
 
 
 def _score_totals(number: ColumnElement[int], name: str) -> Query:

@@ -107,8 +107,10 @@ def _row(project_key: int, id_: str, line: TraceSummary, now: int) -> tuple[Any,
 
 
 def _finite(number: float | None) -> float | None:
-    """None for NaN and for a number whose square would overflow in a chart's sums."""
-    return float(number) if number is not None and abs(number) < 1e100 else None
+    """What a chart's sums can square: None for NaN or a huge number, and 0 for a tiny one."""
+    if number is None or not abs(number) < 1e50:
+        return None
+    return float(number) if abs(number) > 1e-50 else 0.0
 
 
 def _index(connection: Connection, project_key: int, groups: ByTrace) -> None:
