@@ -54,7 +54,7 @@ def test_a_thumbs_down_is_found_and_read_in_its_conversation(page):
 
 
 def test_charts_and_alerts_lead_to_their_traces(page):
-    page.goto("/traces/charts")
+    page.goto("/traces/charts?since=1d")
     score = page.locator("figure", has_text="groundedness")
     expect(score.locator(".alerted")).to_have_count(1)
     passed, failed = (dot.bounding_box() for dot in score.locator("circle").all())

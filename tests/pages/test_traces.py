@@ -66,8 +66,8 @@ def test_adding_to_a_used_dataset_makes_its_next_version(og, client, read, store
 
 def test_a_bad_test_case_is_refused_and_makes_no_dataset(write, client, store):
     project = write(("a", None, {}))
-    for form in ({"question": " "}, {"question": "{", "is_json": "on"}):
-        assert client.post("/traces/t/dataset", data=form | {"dataset": "d"}).status_code == 422
+    for form in ({"question": " ", "dataset": "d"}, {"question": "Why?", "dataset": " "}):
+        assert client.post("/traces/t/dataset", data=form).status_code == 422
     assert store.list_datasets(project) == []
 
 
