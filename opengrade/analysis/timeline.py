@@ -25,6 +25,7 @@ _WIDTHS = {
     365 * _DAY: "365 days",
 }
 _MOST_BUCKETS = 64
+_FEW = 10
 
 
 @dataclass(frozen=True)
@@ -62,8 +63,9 @@ class Series:
 
     @property
     def extent(self) -> list[float]:
-        """The values that its axis must hold."""
-        ends = [end for point in self.points for end in point.interval or ()]
+        """The values that its axis must hold. A few traces' wide interval may run off it."""
+        firm = [point for point in self.points if point.n >= _FEW] or self.points
+        ends = [end for point in firm for end in point.interval or ()]
         return [0, *ends, *(point.value for point in self.points)]
 
 

@@ -120,7 +120,7 @@ def test_markup_stays_text_and_long_text_stays_on_a_narrow_screen(og, page):
     rows = [row | {"id": text}]
     sweep = og.sweep(dataset=rows, task=app, grid={MARKUP: [text, "crash"]}, **options)
     good, bad = sweep.results
-    urls = ["/", "/traces", sweep.url, f"/datasets/{good.experiment.dataset_id}"]
+    urls = ["/", "/traces?source=all", sweep.url, f"/datasets/{good.experiment.dataset_id}"]
     urls.append(f"/experiments/compare?baseline={good.id}&candidate={bad.id}")
     for result in (good, bad):
         urls += [result.url, result.items[0].url, result.items[0].trace_url]
