@@ -108,6 +108,8 @@ def funnel(sheet: ScoreSheet) -> list[FunnelStep]:
     counts, experiment = sheet.diagnosis(), sheet.experiment
     aspects = {sheet.spec(name).aspect for name, c in sheet.columns.items() if c.mean is not None}
     measured = {"task_error", "ok", *(["bad_answer"] if "answer" in aspects else [])}
+    if "tools" in aspects:
+        measured.add("wrong_tool")
     if experiment.retrieval_seen and "retrieval" in aspects:
         measured.update(_RETRIEVAL_STAGES)
     steps, reached = [], counts.total()

@@ -65,10 +65,14 @@ def diagnose(
     if not failed:
         verdicts = {label for spec, label in labels if spec.aspect != "resource"}
         return ("ok" if PASS in verdicts and ERROR not in verdicts else None), None
+    if any(spec.aspect == "tools" for spec in failed):
+        return "wrong_tool", None
     retrieval = [spec for spec in failed if spec.aspect == "retrieval"]
     ranks, earlier = _final_ranks(item, run, id_field, contested)
     if finding := _lost_gold(ranks, earlier, retrieval):
         return finding
+    if not ranks and _rests_on_tools(run, labels) and len(failed) > len(retrieval):
+        return "bad_answer", None
     if not ranks and (finding := _lost_unseen(item, run, retrieval)):
         return finding
     if len(failed) > len(retrieval):
@@ -106,6 +110,14 @@ def _lost_unseen(
         # Only the final list or the prompt was read, and an earlier list may have held the facts.
         return (None if run.sightings else "not_retrieved"), None
     return None
+
+
+def _rests_on_tools(run: Run, labels: Sequence[tuple[MetricSpec, str | None]]) -> bool:
+    """Whether the run searched nothing, and the right tools were called and worked."""
+    calls = run.context.get("tool_calls")
+    if not calls or run.documents or run.stages or not all(call.get("success") for call in calls):
+        return False
+    return any(spec.aspect == "tools" and label == PASS for spec, label in labels)
 
 
 def _retrieval_worked(

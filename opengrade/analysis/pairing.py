@@ -32,6 +32,7 @@ _GOLD_READ: dict[str, tuple[GoldPart, ...]] = {
     **dict.fromkeys(("latency", "token_usage", "cost", "tool_call_success"), ()),
     "context_precision": ("reference", "answerable"),
     "must_contain": ("phrases",),
+    "tool_match": ("tools",),
 }
 """By kind. Any other metric, such as a user's own, may read all of the gold."""
 

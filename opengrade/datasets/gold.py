@@ -7,6 +7,7 @@ from typing import Any
 from opengrade.datasets.cells import excerpt, flag, piped, strict_structure, structure
 from opengrade.datasets.table import CellError
 from opengrade.models.documents import id_text
+from opengrade.models.tools import read_call
 
 _ID_KEYS = ("id", "doc_id", "document_id", "doc_uri")
 _TEXT_KEYS = ("content", "text", "page_content", "evidence_text", "fact")
@@ -143,10 +144,30 @@ def answerable(value: Any) -> bool | None:
     return _ANSWERABILITY[label] if label in _ANSWERABILITY else flag(value)
 
 
+def tool_calls(value: Any) -> list[Any] | None:
+    """A list of tools' names, or of calls as they were written. None for a placeholder."""
+    if is_placeholder(value):
+        return None
+    if isinstance(value := strict_structure(value), str):
+        value = [name.strip() for name in _split_ids(value.strip(), _PIPES_OR_COMMAS)]
+        value = list(filter(None, value))
+    calls = value if isinstance(value, list) else [value]
+    for call in calls:
+        try:
+            read_call(call)
+        except ValueError as problem:
+            raise CellError(
+                f"holds {excerpt(call)}, and {problem}. Give a list of names, or of calls like "
+                '{"name": "search", "arguments": {"query": "refunds"}}.'
+            ) from None
+    return calls
+
+
 READERS: dict[str, Callable[[Any], Any]] = {
     "expected_doc_ids": doc_ids,
     "expected_passages": quotes,
     "must_contain": phrases,
+    "expected_tools": tool_calls,
     "answerable": answerable,
     "expected_refusal": flag,
 }

@@ -24,6 +24,7 @@ _RANKED = {
         retrieved_chunk_ids retrieved_sources""",
         "sources",
     ),
+    "tool_calls": ("", "tool_calls tools_called"),
     "error": ("", "error exception error_message"),
     "search_query": ("", "search_query rewritten_query"),
     "latency_ms": ("latency_ms response_time_ms duration_ms elapsed_ms execution_time_ms", ""),

@@ -17,6 +17,7 @@ from opengrade.datasets.table import CellError, DatasetError, Row, Table
 from opengrade.models.documents import Document
 from opengrade.models.items import DatasetItemResponse
 from opengrade.models.runs import Run
+from opengrade.models.tools import ToolCall, read_call
 
 T = TypeVar("T")
 _TOKENS = ("prompt_tokens", "completion_tokens", "total_tokens")
@@ -140,6 +141,7 @@ class _RunReader:
             found["total_tokens"] = sum(parts)
         found["cost_usd"] = self._cell(index, "cost_usd", log_cells.amount)
         found["latency_ms"] = self._cell(index, self._latency, self._read_latency)
+        found["tool_calls"] = self._cell(index, "tool_calls", _tool_calls)
         found["search_query"] = self._cell(index, "search_query", str)
         return {name: value for name, value in found.items() if value is not None}
 
@@ -163,6 +165,20 @@ class _RunReader:
         except CellError as problem:
             remedy = f"If it means something else, give columns={{{ours!r}: None}}."
             raise self._table.fault(index, name, f"{problem} {remedy}") from None
+
+
+def _tool_calls(cell: Any) -> list[ToolCall] | None:
+    """Read logged calls. One worked unless the log says that it did not."""
+    if (written := gold.tool_calls(cell)) is None:
+        return None
+    calls = []
+    for entry in written:
+        fields = entry if isinstance(entry, dict) else {}
+        worked = bool(fields.get("success", not fields.get("error")))
+        told = {"result": fields.get("result", fields.get("output")), "error": fields.get("error")}
+        known = {key: value for key, value in told.items() if value is not None}
+        calls.append(read_call(entry) | {"success": worked} | known)
+    return calls
 
 
 def _error(cell: Any) -> str | None:

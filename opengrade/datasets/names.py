@@ -45,6 +45,7 @@ _RANKED = {
     ),
     "history": ("chat_history conversation_history message_history previous_turns",),
     "id": ("", "question_id query_id qid example_id test_id case_id item_id"),
+    "expected_tools": ("expected_tool expected_tool_calls reference_tool_calls",),
     "must_contain": ("", "expected_contains"),
     "answerable": ("is_answerable", "answerability"),
     "unanswerable": ("is_unanswerable is_impossible",),

@@ -8,7 +8,7 @@ from zlib import crc32
 from opengrade.evidence.answering import answer_calls, with_quoted, writers
 from opengrade.evidence.calls import Call, calls_of, texts_in
 from opengrade.evidence.lists import DocumentList, ancestors, ended, identity
-from opengrade.evidence.matching import PASSAGE, remainder, squash
+from opengrade.evidence.matching import PASSAGE, SHORT, remainder, squash
 from opengrade.evidence.prompts import PromptReader
 from opengrade.models.answers import answer_text
 from opengrade.models.documents import Document, to_document
@@ -74,7 +74,20 @@ class Chooser:
             choice.documents is None and self._is_only_question(choice.calls),
             self._had_documents(choice.calls),
             [call.prompt for call in self._calls] if choice.is_open else [],
+            self._drafts(),
         )
+
+    def _drafts(self) -> list[str]:
+        """The replies that a later prompt repeats, less those copied from their own prompt."""
+        drafts = [
+            text
+            for at, call in enumerate(self._calls[:-1], 1)
+            for text in call.sayings.values()
+            if len(text) >= SHORT
+            and text not in call.prompt
+            and any(text in later.prompt for later in self._calls[at:])
+        ]
+        return list(dict.fromkeys(drafts))
 
     @cached_property
     def _answering(self) -> list[Call]:

@@ -6,6 +6,7 @@ from typing import Any
 from opengrade.evidence.documents import Choice, Chooser, answer_checksum
 from opengrade.evidence.lists import DocumentList, document_lists, ended, identity, stages_of
 from opengrade.evidence.query import search_query
+from opengrade.evidence.tools import tool_calls_of
 from opengrade.evidence.usage import USAGE_ATTRIBUTES, usage_of
 from opengrade.models.answers import answer_text, stored_output
 from opengrade.models.attributes import ANSWER_STEP
@@ -88,6 +89,9 @@ def observe_steps(steps: list[Step], declared: Declared) -> Observation:
     if query is None:
         query = search_query(steps, lists, choice.documents or [], answered_at)
     earlier, final_step = _earlier_lists(lists, choice, answered_at)
+    context = usage_of(steps)
+    if tool_calls := tool_calls_of(steps, output):
+        context["tool_calls"] = tool_calls
     return Observation(
         choice.documents,
         choice.source,
@@ -95,7 +99,7 @@ def observe_steps(steps: list[Step], declared: Declared) -> Observation:
         output,
         stages_of(earlier),
         final_step,
-        usage_of(steps),
+        context,
         calls,
         chooser.evidence(choice),
     )

@@ -1,9 +1,9 @@
-"""The tokens, cost and tool calls of a run."""
+"""The tokens and cost of a run."""
 
 from typing import Any
 
 from opengrade.evidence.lists import ancestors
-from opengrade.models.attributes import ON_THE_WIRE, PRICED_COST, TOOL_NAME, USAGE
+from opengrade.models.attributes import ON_THE_WIRE, PRICED_COST, USAGE
 from opengrade.tracing.record import Step
 
 _ATTRIBUTES = {
@@ -16,7 +16,7 @@ Amounts = dict[str, float]
 
 
 def usage_of(steps: list[Step]) -> dict[str, Any]:
-    """Sum the tokens and cost, and list the tool calls.
+    """Sum the tokens and cost.
 
     A figure that a finished model call lacks is left out, never the sum of the rest. A span that
     repeats the counts of the calls inside it, or of a call seen on the wire, adds nothing.
@@ -29,10 +29,7 @@ def usage_of(steps: list[Step]) -> dict[str, Any]:
     if len(reports) > 1:
         _merge_second_reports(reports)
     _fill_in_prices(reports)
-    context: dict[str, Any] = _totals(reports) if reports else {}
-    if tools := [_tool_call(step) for step in steps if step.kind == "TOOL"]:
-        context["tool_calls"] = tools
-    return context
+    return _totals(reports) if reports else {}
 
 
 def _merge_second_reports(reports: dict[Step, Amounts]) -> None:
@@ -98,8 +95,3 @@ def _amounts(step: Step) -> Amounts:
     if "prompt_tokens" in amounts and "completion_tokens" in amounts:
         amounts.setdefault("total_tokens", amounts["prompt_tokens"] + amounts["completion_tokens"])
     return amounts
-
-
-def _tool_call(step: Step) -> dict[str, Any]:
-    name = (step.attributes or {}).get(TOOL_NAME, step.name)
-    return {"name": name, "success": step.error is None}

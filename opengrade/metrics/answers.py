@@ -10,12 +10,13 @@ from typing import Any
 
 import orjson
 
+from opengrade.metrics.context import with_context
 from opengrade.metrics.phrases import holds
 from opengrade.metrics.scorer import Case
 from opengrade.metrics.texts import as_text, canonical_json, references, text_to_grade
 from opengrade.models.answers import answer_text
 from opengrade.models.items import DatasetItemResponse
-from opengrade.models.scores import Score
+from opengrade.models.scores import ERROR, Score
 
 _ARTICLES = frozenset({"a", "an", "the"})
 
@@ -140,13 +141,13 @@ def _by_shared_words(measure: Callable[[int, int, int], float]) -> Callable[[Cas
 
 
 def context_overlap() -> Callable[[Case], Any]:
-    """How much of the answer's wording is in the retrieved text."""
+    """How much of the answer's wording is in the documents, or in the rest of its prompt."""
     from opengrade.metrics import overlap
 
     def score(case: Case) -> Any:
-        if case.documents is None:
-            return None
-        texts = [document["text"] for document in case.documents]
+        if (documents := with_context(case).documents) is None:
+            return Score(None, ERROR, case.unknown_documents) if case.unknown_documents else None
+        texts = [document["text"] for document in documents]
         if texts and not any(texts):  # ids alone
             return None
         return overlap.context_overlap(text_to_grade(case.output), texts)

@@ -4,12 +4,13 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
-from opengrade.metrics import answers, ranking, resources, retrieval
+from opengrade.metrics import answers, ranking, resources, retrieval, tools
 from opengrade.metrics.options import REQUIRED, Option, count, limit, phrase, settle, switch
 from opengrade.metrics.scorer import Case, Scorer
 from opengrade.metrics.texts import lacks_reference
 from opengrade.models.items import DatasetItemResponse
 from opengrade.models.scores import Aspect, MetricSpec
+from opengrade.models.tools import lacks_expected_tools
 
 DEFAULT_K = 5
 
@@ -91,11 +92,20 @@ KINDS: dict[str, Kind] = {
     ),
     "token_f1": Kind(answers.token_f1, lacks=lacks_reference),
     "token_recall": Kind(answers.token_recall, lacks=lacks_reference, threshold=0.5),
-    "context_overlap": Kind(answers.context_overlap, threshold=0.5),
+    "context_overlap": Kind(
+        answers.context_overlap, threshold=0.5, prompts_suffice=lambda item: True
+    ),
     "latency": _budget("latency_ms", "max_ms", 5000),
     "token_usage": _budget("total_tokens", "max_tokens"),
     "cost": _budget("cost_usd", "max_usd"),
     "tool_call_success": Kind(resources.tool_call_success, aspect="resource"),
+    "tool_match": Kind(
+        tools.tool_match,
+        {"ordered": switch(False), "allow_extra": switch(False)},
+        lacks_expected_tools,
+        "tools",
+        1.0,
+    ),
 }
 
 REVISIONS = {
@@ -107,6 +117,7 @@ REVISIONS = {
     "context_precision": 2,
     "context_recall": 2,
     "groundedness": 2,
+    "tool_call_success": 2,
 }
 """Raise a kind's number when its meaning changes. Any other kind is at 1."""
 

@@ -1,6 +1,6 @@
 """The one shape that every metric takes before it is run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -40,6 +40,8 @@ class Case:
     """The run as other libraries' metrics see it, also made once."""
     prompts: Callable[[], list[str]] = list
     """Gives the answer prompts, where they were seen and stored, also if `documents` is None."""
+    drafts: Sequence[str] = ()
+    """What the app's own models said earlier in the run, where a prompt repeats it."""
     unknown_text: str | None = None
     """Why a document's text can't be told. A metric that reads texts is an ERROR with this."""
     documents_source: str | None = None

@@ -84,6 +84,8 @@ class RunEvidence:
     """Whether the last list before the answer held any."""
     open_prompts: list[str] = field(default_factory=list)
     """Only while the answer call is unknown: the prompt of each call."""
+    drafts: list[str] = field(default_factory=list)
+    """What the run's own models said and a later prompt repeats. No answer can rest on that."""
 
     @property
     def has_open_calls(self) -> bool:

@@ -11,12 +11,13 @@ from zlib import crc32
 from opengrade.models.items import DatasetItemResponse
 from opengrade.models.plain import digest, dumps
 
-GoldPart = Literal["reference", "documents", "phrases", "answerable"]
+GoldPart = Literal["reference", "documents", "phrases", "answerable", "tools"]
 _PARTS: dict[GoldPart, tuple[str, ...]] = {
     "reference": ("expected_output",),
     "documents": ("expected_doc_ids", "expected_passages"),
     "phrases": ("must_contain",),
     "answerable": ("answerable", "expected_refusal"),
+    "tools": ("expected_tools",),
 }
 _IN_WHOLE = (*_PARTS["documents"], *_PARTS["phrases"], *_PARTS["answerable"])
 _PLACES = {part: place for place, part in enumerate(_PARTS, 1)}
@@ -32,6 +33,8 @@ def gold_fingerprint(item: DatasetItemResponse) -> str:
     hashes = [digest([item.expected_output, gold])[:16]]
     if item.expected_output is not None:
         gold["expected_output"] = item.expected_output
+    if "expected_tools" in item.metadata:
+        gold["expected_tools"] = item.metadata["expected_tools"]
     for keys in _PARTS.values():
         is_absent = gold.keys().isdisjoint(keys)
         hashes.append("" if is_absent else _short_hash([gold.get(key) for key in keys]))

@@ -9,7 +9,16 @@ from opengrade.models.evidence import RunEvidence, unpack_prompt
 from opengrade.models.items import DatasetItemResponse
 from opengrade.models.scores import Score
 
-Diagnosis = Literal["task_error", "not_retrieved", "dropped", "ranked_too_low", "bad_answer", "ok"]
+Diagnosis = Literal[
+    "task_error",
+    "wrong_tool",
+    "bad_rewrite",
+    "not_retrieved",
+    "dropped",
+    "ranked_too_low",
+    "bad_answer",
+    "ok",
+]
 _MISSING: Any = object()
 
 

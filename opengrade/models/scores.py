@@ -17,7 +17,7 @@ ERROR: Final = "ERROR"
 LACKS: Final = "lacks"
 """Metadata key of a score skipped because of the dataset, not because of what the app did."""
 
-Aspect = Literal["retrieval", "answer", "resource"]
+Aspect = Literal["retrieval", "answer", "tools", "resource"]
 
 _RESOURCES = frozenset({"latency", "cost", "costs", "tokens"})
 
@@ -109,7 +109,7 @@ class MetricSpec(Response):
 
     def under(self, name: str) -> "MetricSpec":
         """The spec of a custom metric's result of that name."""
-        aspect = "retrieval" if self.aspect == "retrieval" else "answer"
+        aspect = self.aspect if self.aspect in ("retrieval", "tools") else "answer"
         if self.lower_is_better is not False and names_a_resource(name):
             aspect = "resource"
         return self.model_copy(update={"name": name, "aspect": aspect, "result_of": self.name})

@@ -16,6 +16,8 @@ NONE = "-"
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _STAGES = {
     "task_error": "the task raised, timed out or never ran",
+    "wrong_tool": "the wrong tool or arguments, or a missing call",
+    "bad_rewrite": "the search query lost what the follow-up referred to",
     "not_retrieved": "never retrieved",
     "dropped": "found, then dropped",
     "ranked_too_low": "retrieved, but ranked past the cutoff",

@@ -71,7 +71,7 @@ def case_of(
     if run.altered or item.hidden_gold:
         case.altered = altered_parts(item, run)
     if run.evidence is not None:
-        case.prompts = run.prompts
+        case.prompts, case.drafts = run.prompts, run.evidence.drafts
     if documents is None and experiment.retrieval_seen:
         case.unknown_documents = f"The documents are unknown: {why_unknown(run.documents_source)}"
     return case

@@ -10,6 +10,7 @@ from opengrade.metrics.texts import lacks_reference
 from opengrade.models.catalog import MetricsSetEntry
 from opengrade.models.items import DatasetItemResponse
 from opengrade.models.scores import MetricSpec
+from opengrade.models.tools import lacks_expected_tools
 from opengrade.scoring.cases import RunToScore
 from opengrade.scoring.settling import saw_retrieval
 
@@ -21,6 +22,12 @@ def add_token_recall(plan: MetricPlan, items: Sequence[DatasetItemResponse]) -> 
     """Have something read the answer, where there are references and no judge."""
     if not all(map(lacks_reference, items)):
         _extend(plan, [MetricsSetEntry(kind="token_recall")])
+
+
+def add_tool_match(plan: MetricPlan, items: Sequence[DatasetItemResponse]) -> None:
+    """Check the tool calls, where some item says which it expects."""
+    if not all(map(lacks_expected_tools, items)):
+        _extend(plan, [MetricsSetEntry(kind="tool_match")])
 
 
 def add_defaults_of(baseline: Sequence[MetricSpec], plan: MetricPlan, *, answers: bool) -> None:

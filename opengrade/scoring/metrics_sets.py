@@ -10,7 +10,7 @@ from opengrade.models.errors import OpengradeAPIError
 from opengrade.models.items import DatasetItemResponse
 from opengrade.models.plain import digest
 from opengrade.runtime.instance import Runtime
-from opengrade.scoring.defaults import add_token_recall
+from opengrade.scoring.defaults import add_token_recall, add_tool_match
 
 if TYPE_CHECKING:
     from opengrade.judge import JudgeSession
@@ -88,6 +88,8 @@ def make_plan(
     plan.is_default = metrics is None and set_id is None and is_stock
     if judge is None and answers:
         add_token_recall(plan, items)
+    if answers:
+        add_tool_match(plan, items)
     if set_id is None or metrics is None:
         return plan
     if any(isinstance(metric, str | Mapping | MetricsSetEntry) for metric in metrics):

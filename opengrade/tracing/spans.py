@@ -183,6 +183,8 @@ def _add_message(attributes: Attributes, prefix: str, message: Message, content:
         attributes[prefix + names.MESSAGE_CONTENT] = safe_text(message.content, MAX_PROMPT_BYTES)
     if message.tool_call_id:
         attributes[prefix + names.TOOL_RESULT_ID] = safe_text(message.tool_call_id)
+    if message.is_error:
+        attributes[prefix + names.TOOL_RESULT_FAILED] = True
     for index, id_ in enumerate(message.tool_call_ids or ()):
         if id_:
             attributes[f"{prefix}{names.TOOL_CALLS}.{index}.{names.TOOL_CALL_ID}"] = safe_text(id_)

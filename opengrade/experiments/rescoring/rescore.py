@@ -184,7 +184,7 @@ def _check_stored(plan: MetricPlan, records: Records) -> None:
 
 def _may_need_text(scorer: Scorer, by_ids: bool) -> bool:
     kind = scorer.spec.kind
-    if kind not in KINDS or kind in ("evidence_share", "tool_call_success"):
+    if kind not in KINDS or kind in ("evidence_share", "tool_call_success", "tool_match"):
         return True
     return scorer.spec.aspect == "answer" or (scorer.spec.aspect == "retrieval" and not by_ids)
 

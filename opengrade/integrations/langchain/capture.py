@@ -1,7 +1,7 @@
 """Adding a handler to LangChain runs that were given none."""
 
 import threading
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from contextvars import ContextVar
 from typing import Any, cast
 
@@ -11,6 +11,7 @@ from opengrade.integrations.destination import in_experiment
 from opengrade.integrations.hooks import SharedHooks
 from opengrade.integrations.langchain.handler import OpengradeCallbackHandler
 from opengrade.integrations.langchain.stores import store_hooks
+from opengrade.integrations.langchain.tools import tool_hooks
 from opengrade.tracing.record import current_step, suppressed
 
 EXPERIMENT_HANDLER = OpengradeCallbackHandler()
@@ -32,7 +33,16 @@ class _Hook:
 
 _hook = _Hook()
 _lock = threading.Lock()
-_stores = SharedHooks(lambda: store_hooks(_hook.get))
+
+
+def _method_hooks() -> ExitStack:
+    installed = ExitStack()
+    installed.enter_context(store_hooks(_hook.get))
+    installed.enter_context(tool_hooks())
+    return installed
+
+
+_methods = SharedHooks(_method_hooks)
 
 
 def install() -> None:
@@ -46,7 +56,7 @@ def install() -> None:
 def hooks(module: str) -> AbstractContextManager[None]:
     """What the registry holds during an experiment. Outside an item the hook gives no handler."""
     install()
-    return _stores
+    return _methods
 
 
 class LangChainInstrumentor:
@@ -58,12 +68,12 @@ class LangChainInstrumentor:
         install()
         with _lock:
             if _hook.instrumented is None:
-                _stores.hold()
+                _methods.hold()
             _hook.instrumented = handler
 
     def uninstrument(self) -> None:
         """Stop tracing. Handlers and experiments go on as they were."""
         with _lock:
             if _hook.instrumented is not None:
-                _stores.release()
+                _methods.release()
             _hook.instrumented = None

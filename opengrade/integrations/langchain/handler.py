@@ -25,12 +25,8 @@ from opengrade.integrations.langchain.documents import (
     produced_documents,
     retrieved_documents,
 )
-from opengrade.integrations.langchain.messages import (
-    begin_call,
-    finish_call,
-    to_message,
-    visible_text,
-)
+from opengrade.integrations.langchain.messages import begin_call, finish_call, to_message
+from opengrade.integrations.langchain.tools import note_handled_error
 from opengrade.models.attributes import (
     METADATA,
     SESSION_ID,
@@ -121,7 +117,7 @@ class OpengradeCallbackHandler(BaseCallbackHandler):
 
     def on_tool_start(self, serialized: Any, input_str: str, **run: Any) -> None:
         if (step := self._start("TOOL", serialized, run)) is not None:
-            arguments = run.get("inputs") or input_str
+            arguments = input_str if run.get("inputs") is None else run["inputs"]
             step.input = snapshot(arguments)
             step.attributes = (step.attributes or {}) | {
                 TOOL_NAME: step.name,
@@ -133,8 +129,7 @@ class OpengradeCallbackHandler(BaseCallbackHandler):
             try:
                 is_message = isinstance(output, ToolMessage)
                 step.output = snapshot(output.content if is_message else output)
-                if is_message and output.status == "error":
-                    step.error = f"ToolException: {visible_text(output)}"
+                note_handled_error(step, output)
                 documents = produced_documents(step, output)
                 if documents is None and is_message and step.record.steps is not None:
                     documents = produced_documents(step, printed_rows(output.content)) or None

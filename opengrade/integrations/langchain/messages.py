@@ -17,10 +17,15 @@ def to_message(message: BaseMessage) -> Message:
     role = fields.get("role") or _ROLES.get(message.type, message.type)
     content = message.content
     calls = fields.get("tool_calls")
+    if unreadable := fields.get("invalid_tool_calls"):
+        calls = [*(calls or ()), *unreadable]
     return Message(
         role,
         content if type(content) is str else _text_of(content),
-        [(call["name"], call["args"]) for call in calls] if calls else None,
+        [(call["name"] or "", call["args"]) for call in calls] if calls else None,
+        [call.get("id") for call in calls] if calls else None,
+        fields.get("tool_call_id"),
+        fields.get("status") == "error",
     )
 
 

@@ -91,6 +91,8 @@ class _Spans(BaseSpanHandler[Any]):
         self, id_: str, bound_args: Any, instance: Any = None, result: Any = None, **kwargs: Any
     ) -> None:
         if (frame := _leave(id_)) is None:
+            if not suppressed.get():
+                contents.note_unknown_tool(result)
             return
         stream = None
         try:

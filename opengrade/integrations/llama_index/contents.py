@@ -28,6 +28,7 @@ from opengrade.integrations.llama_index.relay import follow
 from opengrade.integrations.llama_index.streams import Stream
 from opengrade.models.attributes import RETRIEVAL_QUERY, TOOL_DESCRIPTION, TOOL_NAME
 from opengrade.models.documents import Document, to_document
+from opengrade.tracing.record import innermost_step
 
 Arguments = dict[str, Any]
 STREAMING_RESPONSES = (StreamingResponse, AsyncStreamingResponse)
@@ -136,8 +137,9 @@ def _begin_tool(frame: Frame, arguments: Arguments) -> None:
     given = {str(place): value for place, value in enumerate(arguments.get("args", ()))}
     given |= arguments.get("kwargs", {})
     given |= {name: value for name, value in arguments.items() if name not in ("args", "kwargs")}
+    given.pop(getattr(frame.instance, "ctx_param_name", None) or "", None)
     step.name = metadata.name or step.name
-    step.input = outline(given)
+    step.input = outline(given["0"] if given.keys() == {"0"} else given)
     step.attributes = {TOOL_NAME: step.name, TOOL_DESCRIPTION: metadata.description}
     if isinstance(frame.instance, RetrieverTool) and len(given) == 1:
         step.query = str(_first(given))
@@ -170,11 +172,24 @@ def _finish_other(frame: Frame, result: Any) -> Stream | None:
         frame.stream.join(frame.step)
         return frame.stream
     frame.step.output = outline(value)
+    if frame.role is roles.TOOL and getattr(value, "is_error", False):
+        frame.step.error = f"ToolError: {frame.step.output}"
     if frame.role in (roles.FUNCTION, roles.TOOL):
         nodes = _nodes_in(value.raw_output if isinstance(value, ToolOutput) else value)
         if nodes:
             _finish_list(frame, nodes)
     return None
+
+
+def note_unknown_tool(result: Any) -> None:
+    """Record an agent's call to a tool that it lacks. No span but the agent's own shows that."""
+    if type(result).__name__ != "ToolCallResult" or (parent := innermost_step()) is None:
+        return
+    name, message = result.tool_name, result.tool_output.content
+    if result.tool_output.is_error and message.startswith(f"Tool {name} not found"):
+        step = parent.child("TOOL", name)
+        step.input, step.attributes = outline(result.tool_kwargs), {TOOL_NAME: name}
+        step.end(f"ToolError: {message}")
 
 
 def _finish_agent(frame: Frame, result: Any) -> None:

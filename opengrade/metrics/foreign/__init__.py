@@ -9,6 +9,7 @@ from opengrade.metrics.scorer import Scorer
 _ADAPTERS = (
     (("measure", "is_successful"), deepeval.scorer),
     (("single_turn_score",), ragas.classic_scorer),
+    (("multi_turn_score",), ragas.classic_tool_scorer),
     (("ascore", "allowed_values"), ragas.scorer),
     (("eval", "eval_async"), autoevals.scorer),
     (("evaluate", "aevaluate"), llama.scorer),

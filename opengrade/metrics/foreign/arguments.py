@@ -46,6 +46,8 @@ class Binding:
         """The row, overlaid by the task's outputs, then mapped. Callers must not change it."""
         if case.flat is None:
             values = self.row(case.item) | task_outputs(case)
+            if (calls := case.context.get("tool_calls")) is not None:
+                values.setdefault("tool_calls", plain(calls))
             if not isinstance(case.output, str):
                 _put_answer(values, case)
             self._map(values)

@@ -7,6 +7,7 @@ from typing import Any
 from opengrade.metrics.foreign.arguments import Binding, Parameters
 from opengrade.metrics.foreign.describe import class_names, describe, from_a_library, high_is_bad
 from opengrade.metrics.foreign.fields import Fields, Role
+from opengrade.metrics.foreign.tool_calls import for_deepeval
 from opengrade.metrics.scorer import Scorer
 from opengrade.models.scores import ERROR, FAIL, PASS, SKIPPED, Score
 
@@ -16,6 +17,8 @@ _ROLES: dict[str, Role | None] = {
     "expected_output": "reference",
     "retrieval_context": "texts",
     "context": "background",
+    "tools_called": "calls",
+    "expected_tools": "gold_calls",
 }
 
 
@@ -28,7 +31,8 @@ def scorer(metric: Any, name: str | None, binding: Binding) -> Scorer:
 
     def call(fields: dict[str, Any]) -> Score:
         own = _copy(metric)
-        value = own.measure(test_case(**fields), **({"_show_indicator": False} if quiet else {}))
+        case = test_case(**for_deepeval(fields))
+        value = own.measure(case, **({"_show_indicator": False} if quiet else {}))
         return _result(own, value)
 
     lower = _passes_when_low(metric)

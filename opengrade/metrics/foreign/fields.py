@@ -8,13 +8,24 @@ from opengrade.concurrency.loops import resolved
 from opengrade.metrics.foreign.arguments import Binding, require, task_outputs
 from opengrade.metrics.scorer import Case, Scorer
 from opengrade.metrics.texts import as_text, text_to_grade
+from opengrade.metrics.tools import calls_made
 from opengrade.models.answers import acceptable_answers, answer_text
 from opengrade.models.chat import question_of
 from opengrade.models.items import DatasetItemResponse, gold_grades, gold_quotes
 from opengrade.models.scores import SKIPPED, MetricSpec, Score
+from opengrade.models.tools import expected_calls, lacks_expected_tools
 
 Role = Literal[
-    "question", "answer", "reference", "texts", "background", "ids", "gold_ids", "quotes"
+    "question",
+    "answer",
+    "reference",
+    "texts",
+    "background",
+    "ids",
+    "gold_ids",
+    "quotes",
+    "calls",
+    "gold_calls",
 ]
 _NO_RETRIEVAL = Score(None, SKIPPED, "No retrieval was seen.")
 
@@ -34,6 +45,8 @@ class Fields:
         def score(case: Case) -> Score:
             return best([resolved(call(fields)) for fields in self._calls(spec.name, case)], spec)
 
+        if any(self.roles[name] == "gold_calls" for name in self.required):
+            spec.aspect = "tools"
         return Scorer(
             spec,
             score,
@@ -52,6 +65,8 @@ class Fields:
                 continue
             if role == "gold_ids" and not gold_grades(item):
                 return "expected_doc_ids"
+            if role == "gold_calls" and (column := lacks_expected_tools(item)):
+                return column
             if role == "quotes" and not gold_quotes(item):
                 return "expected_passages"
         return None
@@ -112,6 +127,10 @@ class Fields:
                 return list(gold_grades(case.item)) or None
             case "quotes":
                 return gold_quotes(case.item) or None
+            case "calls":
+                return calls_made(case)
+            case "gold_calls":
+                return expected_calls(case.item)
         return None
 
 

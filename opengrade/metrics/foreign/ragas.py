@@ -6,6 +6,7 @@ from typing import Any
 from opengrade.metrics.foreign.arguments import Binding, Parameters
 from opengrade.metrics.foreign.describe import HARMS, describe, high_is_bad
 from opengrade.metrics.foreign.fields import Fields, Role
+from opengrade.metrics.foreign.tool_calls import for_ragas
 from opengrade.metrics.scorer import Scorer
 from opengrade.models.scores import ERROR, FAIL, PASS, Score
 
@@ -17,6 +18,7 @@ _ROLES: dict[str, Role] = {
     "retrieved_context_ids": "ids",
     "reference_context_ids": "gold_ids",
     "reference_contexts": "quotes",
+    "reference_tool_calls": "gold_calls",
 }
 _VERDICTS = dict.fromkeys(("pass", "yes", "true", "correct"), PASS)
 _VERDICTS |= dict.fromkeys(("fail", "no", "false", "incorrect"), FAIL)
@@ -37,6 +39,20 @@ def classic_scorer(metric: Any, name: str | None, binding: Binding) -> Scorer:
     return Fields(binding, _roles(names), required).scorer(spec, call)
 
 
+def classic_tool_scorer(metric: Any, name: str | None, binding: Binding) -> Scorer:
+    """Make a scorer of a classic metric that reads only conversations, as those of tools do."""
+    sample = import_module("ragas").MultiTurnSample
+    required = sorted(metric.required_columns["MULTI_TURN"])
+    if "reference_tool_calls" not in required:
+        raise TypeError(f"{metric.name!r} grades whole conversations. Use a single-turn one.")
+
+    async def call(fields: dict[str, Any]) -> Score:
+        return Score(await metric.multi_turn_ascore(sample(**for_ragas(fields))))
+
+    spec = describe(metric, name or metric.name, metric._multi_turn_ascore, None)
+    return Fields(binding, _roles(required), required).scorer(spec, call)
+
+
 def scorer(metric: Any, name: str | None, binding: Binding) -> Scorer:
     method = getattr(metric, "_func", None) or metric.ascore
     parameters = Parameters.of(method)
@@ -47,14 +63,15 @@ def scorer(metric: Any, name: str | None, binding: Binding) -> Scorer:
         extra["llm"] = _llm(metric)
 
     async def call(fields: dict[str, Any]) -> Score:
-        return _result(await metric.ascore(**fields, **extra))
+        return _result(await metric.ascore(**for_ragas(fields), **extra))
 
     spec = describe(metric, name or metric.name, method, _lower_is_better(metric))
     return Fields(binding, _roles(names or list(_ROLES)), required).scorer(spec, call)
 
 
 def _roles(names: list[str]) -> dict[str, Role | None]:
-    return {name: _ROLES.get(name) for name in names}
+    roles = {name: _ROLES.get(name) for name in names}
+    return roles | {"tool_calls": "calls"} if "reference_tool_calls" in roles else roles
 
 
 def _lower_is_better(metric: Any) -> bool | None:

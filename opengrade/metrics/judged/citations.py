@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from opengrade.judge.questions import Verdict, Verdicts
+from opengrade.metrics.context import with_tool_results
 from opengrade.metrics.judged import prompts
 from opengrade.metrics.judged.answering import sounds_like_refusal
 from opengrade.metrics.judged.review import (
@@ -157,6 +158,9 @@ def _shape(name: str) -> str:
 
 def citation_accuracy(case: Case, config: Config) -> Review | Score:
     """The share of citing sentences whose sources were all retrieved, and back them."""
+    case = with_tool_results(case)
+    if case.documents is None and case.unknown_documents:
+        return Score(None, ERROR, case.unknown_documents)
     if skip := without_documents(case):
         return skip
     if case.id_conflict:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from opengrade.judge.questions import SCORE, Verdict, Verdicts
+from opengrade.metrics.context import with_context
 from opengrade.metrics.judged import prompts
 from opengrade.metrics.judged.review import (
     ONE_TO_FIVE,
@@ -20,10 +21,8 @@ from opengrade.metrics.judged.review import (
     skipped,
     without_documents,
 )
-from opengrade.metrics.prompts import given_texts
 from opengrade.metrics.scorer import Case
 from opengrade.metrics.texts import text_to_grade
-from opengrade.models.documents import Document
 from opengrade.models.scores import Score
 
 _VERDICTS = ("supported", "unsupported", "contradicted", "no_claim")
@@ -34,10 +33,9 @@ _NOTHING_RETRIEVED = "Nothing was retrieved."
 def groundedness(case: Case, config: Config) -> Review | Score:
     """The share of the answer's claims that the documents support. Skipped if it makes none.
 
-    Where the documents are not known, the answer prompts stand for them.
+    Whatever else the answer prompts were given counts as one more document.
     """
-    if case.documents is None and (texts := given_texts(case)):
-        case = replace(case, documents=[Document(None, text).as_dict() for text in texts])
+    case = with_context(case)
     answer = text_to_grade(case.output)
     claims = parts(answer, "S", config["max_claims"])
     if skip := without_documents(case) or (None if claims else _NO_CLAIMS):

@@ -84,7 +84,12 @@ JUDGED_KINDS: dict[str, JudgedKind] = {
         coverage.correctness, _CLAIMS | {"scoring": _one_of("recall", "f1")}, lacks=lacks_reference
     ),
     "answer_relevance": JudgedKind(answering.answer_relevance, _RUBRIC, lacks=_lacks_answer),
-    "citation_accuracy": JudgedKind(citations.citation_accuracy, _CITATIONS, reads_documents=True),
+    "citation_accuracy": JudgedKind(
+        citations.citation_accuracy,
+        _CITATIONS,
+        reads_documents=True,
+        prompts_suffice=lambda item: True,
+    ),
     "refusal": JudgedKind(answering.refusal, _REFUSAL, threshold=1.0),
     "query_rewrite_faithfulness": JudgedKind(
         answering.query_rewrite_faithfulness, _RUBRIC, aspect="retrieval"

@@ -26,6 +26,8 @@ from opengrade.server.permission import may_delete
 MAX_TEXT = 50_000
 _STAGES = {
     "task_error": "task error",
+    "wrong_tool": "wrong tool",
+    "bad_rewrite": "bad rewrite",
     "not_retrieved": "not retrieved",
     "ranked_too_low": "ranked too low",
     "bad_answer": "bad answer",

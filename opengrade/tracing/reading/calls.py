@@ -20,6 +20,7 @@ def read_call(step: Step, fields: Fields) -> ModelCall:
     call.reply = next(iter(_replies(fields)), None) or _reply_in(step.output)
     call.model = fields.text(names.MODEL, "gen_ai.response.model", "gen_ai.request.model")
     call.provider = fields.text(names.PROVIDER, "gen_ai.provider.name", "gen_ai.system")
+    call.parameters = as_dict(fields.value(names.PARAMETERS)) or None
     is_cut = any(message.content.endswith(_INCOMPLETE) for message in call.messages)
     call.is_redacted = is_cut or fields.flag(names.REDACTED)
     return call
@@ -92,7 +93,12 @@ def _openinference_message(fields: Fields) -> Message:
         for call in fields.entries(names.TOOL_CALLS)
     ]
     role = fields.text(names.MESSAGE_ROLE) or ""
-    return Message(role, "\n".join(filter(None, texts)), tool_calls or None)
+    ids = [call.text(names.TOOL_CALL_ID) for call in fields.entries(names.TOOL_CALLS)]
+    message = Message(role, "\n".join(filter(None, texts)), tool_calls or None)
+    message.tool_call_ids = ids if any(ids) else None
+    message.tool_call_id = fields.text(names.TOOL_RESULT_ID)
+    message.is_error = fields.flag(names.TOOL_RESULT_FAILED)
+    return message
 
 
 def _indexed_message(fields: Fields) -> Message:
