@@ -334,7 +334,9 @@ def test_usage_is_summed_once():
         "completion_tokens": 3,
         "total_tokens": 10,
         "cost_usd": 0.25,
-        "tool_calls": [{"name": "calculator", "success": False}],
+        "tool_calls": [
+            {"name": "calculator", "success": False, "arguments": {}, "error": "ValueError: no"}
+        ],
     }
 
 

@@ -100,7 +100,7 @@ def test_a_passage_that_no_search_explains_is_unknown(run_all):
 
     result, runs = run_all(app, metrics=["hit@3", "context_overlap"])
     assert runs[3].documents is None
-    assert runs[3].metric_errors.keys() == {"hit@3", "context_overlap"}
+    assert runs[3].metric_errors.keys() == {"hit@3"}  # context_overlap reads the prompt
     assert result.metrics["hit@3"] == 1
     assert "On 1 of 4 items, the documents are unknown: no search was seen" in said(result)
 

@@ -1,0 +1,183 @@
+"""Faults planted in one agent, written three ways, against a mock of the provider."""
+
+import json
+
+import pytest
+
+ROWS = [
+    {
+        "input": f"Where is order A-{n}?",
+        "expected_tools": [{"name": "order_status", "arguments": {"order_id": f"A-{n}"}}],
+        "must_contain": "Nordpost",
+    }
+    for n in range(2)
+]
+METRICS = ["tool_match", "tool_call_success", "must_contain", "context_overlap"]
+STATUS = "The parcel left the warehouse yesterday with Nordpost."
+
+
+def order_status(order_id: str) -> str:
+    """The status of an order."""
+    if order_id == "broken":
+        raise ValueError("The order system is down.")
+    return STATUS
+
+
+def refund_order(order_id: str) -> str:
+    """Refund an order."""
+    return "The order was refunded in full."
+
+
+def plain_loop(url):
+    client = pytest.importorskip("openai").OpenAI(base_url=url, api_key="none")
+    functions = {one.__name__: one for one in (order_status, refund_order)}
+    fields = {"order_id": {"type": "string"}}
+    schema = {"type": "object", "properties": fields, "required": ["order_id"]}
+    tools = [{"type": "function", "function": {"name": n, "parameters": schema}} for n in functions]
+
+    def ask(question):
+        messages = [{"role": "user", "content": question}]
+        while True:
+            reply = client.chat.completions.create(model="m", messages=messages, tools=tools)
+            messages.append(message := reply.choices[0].message)
+            if not message.tool_calls:
+                return message.content
+            for call in message.tool_calls:
+                try:
+                    result = functions[call.function.name](**json.loads(call.function.arguments))
+                except Exception as error:
+                    result = repr(error)
+                messages.append({"role": "tool", "tool_call_id": call.id, "content": result})
+
+    return ask
+
+
+def langchain_agent(url):
+    model = pytest.importorskip("langchain_openai").ChatOpenAI(base_url=url, api_key="none")
+    create_agent = pytest.importorskip("langchain.agents").create_agent
+    return create_agent(model, [order_status, refund_order])
+
+
+def llama_index_agent(url):
+    llm = pytest.importorskip("llama_index.llms.openai").OpenAI
+    agents = pytest.importorskip("llama_index.core.agent.workflow")
+    model = llm(model="gpt-4o-mini", api_base=url, api_key="none")
+    return agents.FunctionAgent(tools=[order_status, refund_order], llm=model, streaming=False)
+
+
+@pytest.fixture(params=[plain_loop, langchain_agent, llama_index_agent])
+def build(request):
+    return request.param
+
+
+def script(endpoint, choose, answer=None):
+    """Have the model make the call that `choose` gives for an order, then repeat its result."""
+
+    def reply(request):
+        last = request["messages"][-1]
+        if last["role"] == "tool":
+            return endpoint.completion(answer or last["content"])
+        if (call := choose(last["content"].split()[-1].rstrip("?"))) is None:
+            return endpoint.completion("It will surely arrive soon.")
+        body = endpoint.completion(None, "tool_calls")
+        function = {"name": call[0], "arguments": json.dumps(call[1])}
+        calls = [{"id": "call_1", "type": "function", "function": function}]
+        body["choices"][0]["message"]["tool_calls"] = calls
+        return body
+
+    endpoint.reply = reply
+
+
+def rightly(order):
+    return "order_status", {"order_id": order}
+
+
+def test_a_sound_agent_passes_and_each_call_is_recorded_once(og, endpoint, build):
+    script(endpoint, rightly)
+    result = og.evaluate(dataset=ROWS, task=build(endpoint.url), metrics=METRICS)
+    assert result.metrics == dict.fromkeys(METRICS, 1)
+    call = {"name": "order_status", "success": True, "arguments": {"order_id": "A-0"}}
+    assert result.items[0].context["tool_calls"] == [call | {"result": STATUS}]
+    assert {run.diagnosis for run in result.items} == {"ok"}
+
+
+@pytest.mark.parametrize(
+    ("choose", "success"),
+    [
+        pytest.param(lambda order: ("refund_order", {"order_id": order}), 1, id="wrong tool"),
+        pytest.param(lambda order: ("order_status", {"order_id": "B-9"}), 1, id="wrong argument"),
+        pytest.param(lambda order: None, None, id="missing call"),
+        pytest.param(lambda order: ("track", {"order_id": order}), 0, id="unknown tool"),
+        pytest.param(lambda order: ("order_status", {"number": order}), 0, id="bad arguments"),
+    ],
+)
+def test_a_fault_in_the_calls_is_put_at_wrong_tool(og, endpoint, build, choose, success):
+    script(endpoint, choose)
+    result = og.evaluate(dataset=ROWS, task=build(endpoint.url), metrics=METRICS)
+    assert (result.metrics["tool_match"], result.metrics["tool_call_success"]) == (0, success)
+    assert {run.diagnosis for run in result.items} == {"wrong_tool"}
+    assert len(result.items[0].context.get("tool_calls", [])) == (success is not None)
+
+
+def test_an_answer_that_ignores_the_right_tools_result_is_a_bad_answer(og, endpoint, build):
+    script(endpoint, rightly, answer="Pigeons deliver everything tomorrow.")
+    result = og.evaluate(dataset=ROWS, task=build(endpoint.url), metrics=METRICS)
+    assert (result.metrics["tool_match"], result.metrics["context_overlap"]) == (1, 0)
+    assert {run.diagnosis for run in result.items} == {"bad_answer"}
+
+
+def test_an_error_that_llama_index_handles_is_a_failed_call(og, endpoint):
+    script(endpoint, lambda order: rightly("broken"))
+    (run,) = og.evaluate(dataset=ROWS[:1], task=llama_index_agent(endpoint.url)).items
+    (call,) = run.context["tool_calls"]
+    assert not call["success"]
+    assert "is down" in call["error"]
+
+
+@pytest.mark.parametrize("method", ["invoke", "ainvoke"])
+def test_an_error_that_langchain_handles_is_a_failed_call(og, method):
+    tools = pytest.importorskip("langchain_core.tools")
+
+    def look_up(order_id: str) -> str:
+        """Find an order."""
+        raise tools.ToolException("No such order.")
+
+    tool = tools.StructuredTool.from_function(look_up, handle_tool_error=True)
+
+    def ask(item):
+        return getattr(tool, method)({"order_id": "A-1"})
+
+    result = og.evaluate(dataset=ROWS, task=ask, metrics=["tool_call_success"])
+    assert result.metrics["tool_call_success"] == 0
+
+
+def test_structured_output_is_no_tool_call(og, endpoint):
+    model = pytest.importorskip("langchain_openai").ChatOpenAI(base_url=endpoint.url, api_key="x")
+    schema = {"title": "Route", "description": "", "properties": {"to": {"type": "string"}}}
+    router = model.with_structured_output(schema, method="function_calling")
+    script(endpoint, lambda order: ("Route", {"to": "support"}))
+    rows = [{"input": "Hello there", "expected_tools": []}]
+    result = og.evaluate(dataset=rows, task=lambda question: f"Ask {router.invoke(question)}.")
+    assert result.metrics["tool_match"] == 1
+
+
+def test_a_call_whose_result_never_goes_back_to_the_model_counts(og, endpoint):
+    client = pytest.importorskip("openai").OpenAI(base_url=endpoint.url, api_key="none")
+    tools = [{"type": "function", "function": {"name": "order_status"}}]
+    script(endpoint, rightly)
+
+    def ask(question):
+        messages = [{"role": "user", "content": question}]
+        reply = client.chat.completions.create(model="m", messages=messages, tools=tools)
+        return order_status(**json.loads(reply.choices[0].message.tool_calls[0].function.arguments))
+
+    assert og.evaluate(dataset=ROWS, task=ask).metrics["tool_match"] == 1
+
+
+def test_stored_spans_give_the_same_calls(og, endpoint, build):
+    from opengrade.evidence.spans import observe_spans
+
+    script(endpoint, lambda order: ("track", {"order_id": order}))
+    (run,) = og.evaluate(dataset=ROWS[:1], task=build(endpoint.url)).items
+    (trace,) = og.traces()
+    assert observe_spans(trace.spans).context["tool_calls"] == run.context["tool_calls"]
