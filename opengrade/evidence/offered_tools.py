@@ -68,5 +68,5 @@ def _words(value: Any, depth: int = 5) -> Iterator[str]:
 
 
 def _schema(tool: dict[str, Any]) -> Any:
-    schema = next((tool[key] for key in _SCHEMA_KEYS if isinstance(tool.get(key), dict)), {})
+    schema: Any = next((tool[key] for key in _SCHEMA_KEYS if isinstance(tool.get(key), dict)), {})
     return schema.get("json", schema)

@@ -109,7 +109,7 @@ class MetricSpec(Response):
 
     def under(self, name: str) -> "MetricSpec":
         """The spec of a custom metric's result of that name."""
-        aspect = self.aspect if self.aspect in ("retrieval", "tools") else "answer"
+        aspect: Aspect = self.aspect if self.aspect in ("retrieval", "tools") else "answer"
         if self.lower_is_better is not False and names_a_resource(name):
             aspect = "resource"
         return self.model_copy(update={"name": name, "aspect": aspect, "result_of": self.name})

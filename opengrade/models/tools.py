@@ -26,7 +26,7 @@ def read_call(written: Any) -> ToolCall:
     fields = written if isinstance(written, Mapping) else {"name": written}
     if not isinstance(name := fields.get("name"), str) or not name.strip():
         raise ValueError("it names no tool")
-    given = next((fields[key] for key in _ARGUMENT_KEYS if fields.get(key) is not None), {})
+    given: Any = next((fields[key] for key in _ARGUMENT_KEYS if fields.get(key) is not None), {})
     if not isinstance(arguments := _from_json(given), Mapping):
         raise ValueError("its arguments are not an object")
     return {"name": name.strip(), "arguments": dict(arguments)}
