@@ -119,6 +119,8 @@ class ExperimentResponse(Response):
     @property
     def state(self) -> str:
         """The status in a reader's word: `stopped` for one that was interrupted or killed."""
+        if self.status == "stopped":
+            return "stopped early"
         return "stopped" if self.status == "cancelled" or self.is_abandoned else self.status
 
     @property

@@ -23,6 +23,8 @@ from opengrade.reporting.notebook import to_html
 from opengrade.reporting.terminal import to_text
 from opengrade.reporting.wording import brief, count, listed, number
 
+WHOLE_NAME = 300
+"""The columns for a name in a sentence, which wraps. Long names often differ only at the end."""
 SHOWN_ITEMS = 5
 _SHOWN_CHANGES = 6
 _HOPELESS = 1_000_000
@@ -168,8 +170,8 @@ def group_verdicts(comparison: ExperimentCompareResponse) -> list[Line]:
         return []
     lines = [
         Line(
-            f"{brief(group.value)}: {row.evaluator_name} {number(row.delta, signed=True)}, "
-            + wording.verdict(row).text,
+            f"{brief(group.value, WHOLE_NAME)}: {row.evaluator_name} "
+            f"{number(row.delta, signed=True)}, {wording.verdict(row).text}",
             wording.verdict(row).tone,
         )
         for status in ("regression", "improved")
@@ -223,7 +225,7 @@ def _partly_paired(comparison: ExperimentCompareResponse, baseline: ScoreSheet) 
         if row.delta is not None:
             lacking = baseline.columns[row.evaluator_name].states.count(LACKING)
             if row.n_paired < comparison.n_paired - lacking:
-                names.setdefault(row.n_paired, []).append(brief(row.evaluator_name))
+                names.setdefault(row.n_paired, []).append(brief(row.evaluator_name, WHOLE_NAME))
     for n, metrics in names.items():
         items = f"{n:,} of {count(comparison.n_paired, 'item')}"
         yield Line(f"{listed(metrics)}: the change rests on the {items} scored on both sides.")

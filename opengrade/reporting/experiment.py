@@ -138,7 +138,7 @@ def remark_lines(findings: Findings) -> Iterator[Line]:
     remarks: dict[str, list[str]] = {}
     for row in rows:
         if remark := "; ".join(_remarks_on(row, sheet)):
-            remarks.setdefault(remark, []).append(brief(row.evaluator_name))
+            remarks.setdefault(remark, []).append(brief(row.evaluator_name, versus.WHOLE_NAME))
     for remark, names in remarks.items():
         yield Line(f"{listed(names, 6)}: {remark}.")
     if findings.comparison and findings.baseline:

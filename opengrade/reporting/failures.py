@@ -104,7 +104,7 @@ def _metric_causes(summary: ExperimentSummaryResponse) -> dict[str, Counter[str]
 
 
 def _cause_row(message: str, counts: Mapping[str, int]) -> list[Cell | str]:
-    source = brief(next(iter(counts)), 24) if len(counts) == 1 else count(len(counts), "metric")
+    source = brief(next(iter(counts)), 60) if len(counts) == 1 else count(len(counts), "metric")
     return [Cell(f"{sum(counts.values()):,} x", "bad"), source, message]
 
 

@@ -55,12 +55,12 @@ class Leaderboard:
     url: str | None
     ui_command: str | None
 
-    def title_of(self, metric: str) -> str:
+    def title_of(self, metric: str, columns: int = 26) -> str:
         """A metric's name with its cutoff, to head a column."""
         sheets = (e.sheet for e in self.entries if e.sheet and metric in e.sheet.columns)
         sheet = next(sheets, None)
         name = wording.metric_label(sheet.spec(metric)) if sheet else metric
-        return brief(name.removeprefix("opengrade."), 26)
+        return brief(name.removeprefix("opengrade."), columns)
 
     @property
     def ranked_by(self) -> str:

@@ -178,3 +178,12 @@ def test_a_long_answer_in_a_comparison_opens(og, page):
     expect(page.get_by_text("The end.")).to_be_hidden()
     page.locator(".answer summary").click()
     expect(page.get_by_text("The end.")).to_be_visible()
+
+
+def test_a_sweeps_long_prompts_are_told_apart_and_open(og, page):
+    prompts = [f"{LONG} Be {manner}. {LONG}" for manner in ("brief", "kind")]
+    grid = {"prompt": prompts}
+    page.goto(og.sweep(dataset=shop.rows(2), task=lambda item, params: "x", grid=grid).url)
+    expect(page.locator(".param summary")).to_contain_text(["Be brief.", "Be kind."])
+    page.locator(".param summary").last.click()
+    expect(page.locator(".param .text:visible")).to_have_text(prompts[1])

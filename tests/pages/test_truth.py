@@ -165,3 +165,32 @@ def test_the_counts_of_failures_add_up(og, page):
     expect(page.locator(".verdict")).to_contain_text("2 of 2 failures")
     expect(page.locator(".verdict")).to_contain_text("which makes 3 failed in all")
     expect(page.locator(".tabs")).to_contain_text("Failed 3")
+
+
+def sweep(og, depths, **options):
+    def task(item, params):
+        return shop.app(item, ["ok"] * params["k"] + ["dropped"] * (4 - params["k"]))
+
+    options = {"task": task, "metrics": ["hit@3"], "name": "depth", "git": False} | options
+    return og.sweep(dataset=shop.rows(), grid={"k": depths}, **options)
+
+
+def test_a_sweep_run_again_with_another_grid_has_the_terminals_winner(og, page):
+    sweep(og, [4, 2])
+    again = sweep(og, [0, 3])
+    page.goto(again.url)
+    expect(page.locator(".runs .lead > a")).to_have_text(["k=3", "k=0"])
+    expect(page.locator(".verdict h2")).to_have_text("Best: k=3.")
+    assert "Best: k=3." in again.summary()
+
+
+def test_a_configuration_that_cannot_be_built_is_listed_as_failed(og, page):
+    def build(params):
+        if params["k"] == 2:
+            raise ValueError("no such index")
+        return lambda query: ["gold-0"]
+
+    page.goto(sweep(og, [4, 2], task=None, retriever=build).url)
+    row = page.locator(".runs tr", has_text="k=2")
+    expect(row).to_contain_text("failed")
+    expect(row).to_contain_text("no such index")

@@ -10,8 +10,10 @@ from opengrade.models.experiments import FAILURE_NOTE, ExperimentResponse
 from opengrade.reporting import sweep as leaderboard
 from opengrade.results.experiment import ExperimentResult
 from opengrade.results.membership import place_of
+from opengrade.results.params import shown
 from opengrade.results.sweep import SweepResult
 from opengrade.results.sweep_runs import SweepRun, error_of_all, number_twins
+from opengrade.server.pages import names
 from opengrade.server.pages.visit import Visit
 
 
@@ -41,6 +43,7 @@ def sweep_view(
         "board": board,
         "leaderboard": leaderboard,
         "entries": entries,
+        "cut_params": dict(zip((row.id for row in ended), _cut_params(runs), strict=True)),
         "tradeoffs": {
             title: dict(zip(entries, cells, strict=True))
             for title, cells in leaderboard.tradeoffs(board.entries).items()
@@ -51,6 +54,16 @@ def sweep_view(
             if entry.sheet and board.metric in entry.sheet.columns
         },
     }
+
+
+def _cut_params(runs: Sequence[SweepRun]) -> list[list[tuple[str, Any, str]]]:
+    """For each run, the params that its label cuts short: name, value and the part that differs."""
+    cut = [
+        {key: run.params[key] for key, text in shown(run.params).items() if text.endswith("...")}
+        for run in runs
+    ]
+    labels = names.told_apart((names.whole(v) for params in cut for v in params.values()), 70)
+    return [[(key, v, labels[names.whole(v)]) for key, v in params.items()] for params in cut]
 
 
 def _varied_params(rows: Sequence[ExperimentResponse]) -> list[str]:

@@ -18,6 +18,7 @@ from opengrade.results.membership import members
 from opengrade.server.pages.rendering import render
 from opengrade.server.pages.sheets import Sheets
 from opengrade.server.replies import store_of
+from opengrade.store.protocol import Store
 
 _PROJECT_COOKIE = "opengrade_project"
 _YEAR_SECONDS = 365 * 24 * 3600
@@ -51,7 +52,7 @@ class Visit:
 
     def __init__(self, request: Request) -> None:
         self.request = request
-        self.store = store_of(request)
+        self.store: Store = store_of(request)
         self.sheets: Sheets = request.app.state.sheets
         self.project: ProjectResponse | None = None
 
