@@ -74,13 +74,11 @@ class Coordinator:
         *,
         threads: int,
         on_done: Callable[[], None] | None = None,
-        resume: bool = False,
     ) -> list[RunToScore]:
         """Score a stream of runs, which is read only as fast as scoring keeps up.
 
         `save` gets the runs with new scores, on this thread: twice a second, and on an
         interruption. A run may come again with more. Returns those that are still to be saved.
-        With `resume`, a slow scorer is not run where the run has its score.
         """
         self.background.use_threads(threads, take_turns=False)
         self._unsaved, self._saved_at = {}, time.monotonic()
@@ -88,8 +86,6 @@ class Coordinator:
         try:
             for subject in runs:
                 self.score_now(subject)
-                if resume and subject.pending_scorers:
-                    subject.pending_scorers = self.unscored(subject.run)
                 self.start(subject, on_done)
                 save_if_due()
                 if self.background.backlog > _MOST_BACKLOG:

@@ -64,9 +64,7 @@ class Rescoring:
         else:
             self.writer.mark_old_scores(scorer.spec for scorer in coordinator.slow)
         try:
-            coordinator.score_all(
-                in_order, self._save, threads=threads, on_done=advance, resume=resume
-            )
+            coordinator.score_all(in_order, self._save, threads=threads, on_done=advance)
             self.specs = coordinator.finish(self.runs)
         finally:
             coordinator.background.close()
@@ -96,9 +94,12 @@ class Rescoring:
         names, specs = self._coordinator.names, [s.spec for s in self._coordinator.slow]
         names.recall(self._experiment.metrics)
         reached = self.writer.reached_scores(specs)
-        for run in (subject.run for subject in self.successes):
+        for subject in self.successes:
+            run = subject.run
             for spec in specs:
-                run.scores |= names.recall_scores(spec, reached[run.item_id, run.repeat])
+                if scores := names.recall_scores(spec, reached[run.item_id, run.repeat]):
+                    run.scores |= scores
+                    subject.already_scored = (*subject.already_scored, spec.name)
 
     def _record_usage(self) -> None:
         """Add what the judge has used since the last time to the experiment's total."""
