@@ -21,6 +21,7 @@ from opengrade.experiments.planning import ExperimentPlan, default_name, plan_ex
 from opengrade.experiments.traces import read_trace_log, scores_under, stored_scores, write_back
 from opengrade.metrics.plan import Metric
 from opengrade.models.items import gold_grades
+from opengrade.models.plain import digest
 from opengrade.models.runs import Run
 from opengrade.results.experiment import ExperimentResult
 from opengrade.results.trace_cases import are_traces
@@ -64,6 +65,7 @@ def score(
     git: bool | Mapping[str, Any] = True,
     max_concurrency: int = 1,
     timeout: float = 600.0,
+    resume: bool = False,
     project: str | None = None,
     og: Any = None,
     client: Client | None = None,
@@ -128,6 +130,7 @@ def score_runs(runtime: Runtime, answered: Answered, options: RunOptions) -> Exp
     if options.corpus is None and options.doc_id is None:
         _mark_missing_ids(answered)
     plan = plan_experiment(runtime, test_set, options)
+    plan.answers_hash = _hash_of(answered.runs)
     n_spans = answered.n_spans if options.corpus is None else {}
     if n_spans:
         _take_over_verdicts(plan, answered.runs)
@@ -138,6 +141,11 @@ def score_runs(runtime: Runtime, answered: Answered, options: RunOptions) -> Exp
         scored = (Run(one.item.id, scores=one.results) for one in result.items)
         write_back(runtime, scored, result.experiment.metrics, n_spans)
     return result
+
+
+def _hash_of(runs: list[Run]) -> str:
+    """What tells these answers from others to the same questions."""
+    return digest([digest([run.output, run.error, run.documents, run.context]) for run in runs])
 
 
 def _take_over_verdicts(plan: ExperimentPlan, runs: list[Run]) -> None:

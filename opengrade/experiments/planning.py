@@ -47,6 +47,8 @@ class ExperimentPlan:
     edits: str | None = None
     """A hash of what is not committed, in a dirty checkout."""
     corpus: "StretchFinder | None" = None
+    answers_hash: str | None = None
+    """Where answers that exist already are scored, a hash of them."""
     is_shared: bool = False
     """True in a sweep, which closes the plan itself. Otherwise its one experiment does."""
 
@@ -158,6 +160,8 @@ def describe_experiment(
             {"params": params, "metrics": specs, "doc_id": options.id_field, "edits": plan.edits}
         ),
     )
+    if plan.answers_hash is not None:
+        experiment.started_with["answers"] = plan.answers_hash
     if plan.corpus is not None:
         experiment.started_with["corpus"] = plan.corpus.corpus.content_hash
     experiment.experiment_model_config = params

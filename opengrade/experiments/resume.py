@@ -89,6 +89,8 @@ def _difference(earlier: ExperimentResponse, wanted: ExperimentResponse) -> str 
         return "its doc_id= differs"
     if earlier.started_with.get("corpus") != wanted.started_with.get("corpus"):
         return "its corpus= differs"
+    if earlier.started_with.get("answers") != wanted.started_with.get("answers"):
+        return "it was made from other answers"
     if (CONTENT_NOTE in earlier.notes) != (CONTENT_NOTE in wanted.notes):
         return "its capture_content differs"
     return None

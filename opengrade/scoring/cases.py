@@ -43,7 +43,11 @@ class RunToScore:
         """Whether it still has all that this slow scorer would have seen of the live run."""
         if self.run.altered:
             return False
-        return self.has_content and not (self.has_lost_output and scorer.spec.kind == "custom")
+        if not self.has_content:
+            return False
+        if scorer.spec.kind == "custom":
+            return not (self.has_lost_output or self.run.altered)
+        return not (self.run.altered and scorer.parts_read(self.item) & set(self.run.altered))
 
 
 def is_retrieval_only(experiment: ExperimentResponse) -> bool:

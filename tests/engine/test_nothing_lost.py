@@ -369,3 +369,25 @@ def test_work_left_in_a_pool_by_an_item_that_is_in_time_still_ends(python):
         "opengrade.evaluate(dataset=[{'input': 'q'}], task=task, item_timeout=60)"
     )
     assert "logged" in python("-c", code).stdout
+
+
+def test_an_answer_in_which_a_key_was_hidden_is_made_again_to_be_scored(og):
+    faults = [ConnectionError()]
+
+    def leaks(item, output):
+        if faults:
+            raise faults.pop()
+        return "sk-proj" in output
+
+    setup = {"dataset": rows(1), "metrics": [leaks], "name": "x", "resume": True}
+    for _ in range(2):
+        result = og.evaluate(task=lambda item: "sk-proj-madeUp1For2This3Test4abcdefGHIJ", **setup)
+    assert result.metrics["leaks"] == 1
+
+
+def test_scoring_a_log_resumes_only_with_the_same_answers(og):
+    setup = {"metrics": EXACT, "name": "x", "resume": True}
+    first = og.score(rows(2, answer="answer 0"), **setup)
+    assert og.score(rows(2, answer="answer 0"), **setup).id == first.id
+    with pytest.raises(ValueError, match="other answers"):
+        og.score(rows(2, answer="answer 1"), **setup)
