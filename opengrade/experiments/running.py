@@ -77,6 +77,7 @@ def take_finished_runs(runs: Sequence[Run], ledger: Ledger, options: RunOptions)
     """Give the experiment runs that exist already, and wait for their scores."""
     experiment, quiet = ledger.experiment, current_runtime().settings.quiet
     prepare_scoring(ledger, options)
+    runs = [run for run in runs if (run.item_id, run.repeat) not in ledger.runs]  # on a resume
     with progress(experiment.name, len(runs), quiet=quiet) as advance:
         for run in runs:
             live = LiveRun(ledger.items[run.item_id], run, run.output, experiment_id=experiment.id)
