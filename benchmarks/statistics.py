@@ -5,9 +5,9 @@ from benchmarks.simulation import KINDS, best_stopped, sampling_error, simulate,
 
 SIZES = (10, 30, 100, 1000)
 CORRELATIONS = (0.0, 0.7)
-TRIALS = 4000
-SWEEP_TRIALS = 1000
-STOPPING_TRIALS = 400
+TRIALS = 2000
+SWEEP_TRIALS = 500
+STOPPING_TRIALS = 300
 
 
 def run() -> list[Row]:

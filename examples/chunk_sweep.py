@@ -1,4 +1,4 @@
-"""Sweep chunk size and overlap against one set of quotes.
+"""Sweep chunk size, overlap and top_k against one set of quotes.
 
     pip install bm25s langchain-text-splitters
     python examples/chunk_sweep.py [QUESTIONS FOLDER]
@@ -77,18 +77,25 @@ def sweep(questions, texts, sizes):
         bm25.index([words(chunk.page_content) for chunk in chunks], show_progress=False)
         return chunks, bm25
 
-    def retrieve(item, params):
+    def build(params):
+        # Configurations that differ only in top_k share one index.
         chunks, bm25 = index(params["chunk_size"], params["overlap"])
-        [best], _ = bm25.retrieve([words(item.input)], k=min(K, len(chunks)), show_progress=False)
-        return [chunks[position] for position in best]
+        top_k = min(params["top_k"], len(chunks))
+
+        def retrieve(query):
+            [best], _ = bm25.retrieve([words(query)], k=top_k, show_progress=False)
+            return [chunks[position] for position in best]
+
+        return retrieve
 
     return Opengrade().sweep(
         name="chunking",
         dataset=questions,
-        retriever=retrieve,
-        grid={"chunk_size": sizes, "overlap": [0, 0.25]},
+        retriever=build,
+        grid={"chunk_size": sizes, "overlap": [0, 0.25], "top_k": [1, K]},
         metrics=["recall_at_k", "mrr", "evidence_share"],
         k=K,
+        early_stop=True,
     )
 
 
