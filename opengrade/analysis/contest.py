@@ -8,18 +8,22 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+from scipy import special
+
 from opengrade.analysis.columns import Numbers
 from opengrade.analysis.pairing import both_known, pair
 from opengrade.analysis.ranking import flattering_errors, standing, value_of
 from opengrade.analysis.sheet import ScoreSheet
-from opengrade.analysis.summary import is_bounded
+from opengrade.analysis.summary import floats, is_bounded
 from opengrade.analysis.verdicts import MIN_PAIRS
-from opengrade.stats.intervals import Floats
+from opengrade.stats.intervals import ALPHA, Floats
 from opengrade.stats.margins import lowest_gain
 from opengrade.stats.paired import above_quantile, paired_test
 
 _PERCENTILES = {"opengrade.latency_p50_ms": 0.5, "opengrade.latency_p95_ms": 0.95}
 _ERROR_RATE = "opengrade.error_rate"
+_MOST_RIVALS = 3
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,7 @@ class Contest:
         """
         if self.metric not in sheet.columns or self._errors(sheet):
             return None
-        found = [self._paired(sheet, rival) for rival in tied if rival is not sheet]
+        found = [self._paired(sheet, rival) for rival in self._strongest_rivals(sheet, tied)]
         pairs = [values for values in found if values is not None]
         if len(pairs) < len(found):
             return None
@@ -53,7 +57,7 @@ class Contest:
             return 0.0
         limits = [paired_test(*values, self._n_others).ci_low for values in pairs]
         lowest = min(limits)
-        if all(is_bounded(one, self.metric) for one in (sheet, *tied)):
+        if is_bounded(sheet, self.metric) and is_bounded(tied[0], self.metric):
             ours, theirs = pairs[limits.index(lowest)]
             lowest = min(lowest, lowest_gain(ours - theirs, self._n_others))
         return max(0.0, -lowest)
@@ -77,6 +81,18 @@ class Contest:
     @property
     def _n_others(self) -> int:
         return max(1, self.n_runs - 1)
+
+    def _strongest_rivals(self, sheet: ScoreSheet, tied: Sequence[ScoreSheet]) -> list[ScoreSheet]:
+        """Of many rivals, the few that may lead a run by most, on a quick normal estimate."""
+        rivals = [rival for rival in tied if rival is not sheet]
+        if len(rivals) <= _MOST_RIVALS or any(len(r.ids) != len(sheet.ids) for r in rivals):
+            return rivals
+        leads = np.array([floats(rival.columns[self.metric].values) for rival in rivals])
+        leads -= floats(sheet.columns[self.metric].values)
+        leads = np.nan_to_num(-leads if self.lower else leads)
+        deviates = -special.ndtri(ALPHA / 2 / self._n_others)
+        most = leads.mean(axis=1) + deviates * leads.std(axis=1) / math.sqrt(len(sheet.ids) or 1)
+        return [rivals[at] for at in np.argsort(-most)[:_MOST_RIVALS]]
 
     def _errors(self, sheet: ScoreSheet) -> float:
         return flattering_errors(sheet, self.metric, self.lower)

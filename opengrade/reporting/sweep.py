@@ -20,6 +20,7 @@ from opengrade.reporting.wording import brief, count, number
 
 _LATENCY = "opengrade.latency_p50_ms"
 _MOST_EFFECTS = 12
+_FEWEST_OTHER_METRICS = 2
 _LABEL_COLUMNS = 30
 """A configuration's label is wrapped to make room, down to this width."""
 _ENOUGH_SCORED = 0.9
@@ -109,7 +110,7 @@ def _n_scored(entry: Entry, metric: str) -> int:
 
 
 def _tables(board: Leaderboard, ran: list[tuple[Entry, ScoreSheet]]) -> list[Table]:
-    """The leaderboard. The trade-offs get a table of their own if there is no room for them."""
+    """The leaderboard. Trade-offs and other metrics get a second table if they lack room."""
     entries, sheets = [entry for entry, _ in ran], [sheet for _, sheet in ran]
     columns: Columns = [
         ("", "=", [_mark(entry, board) for entry in entries]),
@@ -122,17 +123,32 @@ def _tables(board: Leaderboard, ran: list[tuple[Entry, ScoreSheet]]) -> list[Tab
     if any(entry.change for entry in entries):
         columns.append(("vs baseline", "=", [change_cell(entry.change) for entry in entries]))
     costs: Columns = [(title, ">", [*cells]) for title, cells in tradeoffs(entries).items()]
+    others = _other_metrics(sheets, board)
     wrappable = max(0, _as_table(columns[1:2]).width() - _LABEL_COLUMNS)
-    has_room = not costs or _as_table(columns + costs).width() - wrappable <= COLUMNS
-    if has_room:
-        columns += costs
-    for name in [*board.other_metrics, _LATENCY]:
-        values = [value_of(sheet, name) for sheet in sheets]
-        extra: Columns = [(board.title_of(name), ">", [*map(number, values)])]
-        has_values = name != board.metric and any(value is not None for value in values)
-        if has_values and _as_table(columns + extra).width() <= COLUMNS:
-            columns += extra
-    return [_as_table(columns)] + ([] if has_room else [_as_table(columns[:2] + costs)])
+    n_wanted = min(len(others[:-1]), _FEWEST_OTHER_METRICS)
+    wanted = columns + costs + others[:n_wanted]
+    if wanted == columns or _as_table(wanted).width() - wrappable <= COLUMNS:
+        return [_filled(wanted, others[n_wanted:])]
+    return [_as_table(columns), _filled(columns[:2] + costs, others)]
+
+
+def _other_metrics(sheets: list[ScoreSheet], board: Leaderboard) -> Columns:
+    """The other metrics' means, then the latency."""
+    names = [name for name in [*board.other_metrics, _LATENCY] if name != board.metric]
+    values = {name: [value_of(sheet, name) for sheet in sheets] for name in names}
+    return [
+        (board.title_of(name), ">", [*map(number, found)])
+        for name, found in values.items()
+        if _n_known(found)
+    ]
+
+
+def _filled(columns: Columns, optional: Columns) -> Table:
+    """A table of the columns, and of as many optional ones as fit the line."""
+    for column in optional:
+        if _as_table([*columns, column]).width() <= COLUMNS:
+            columns = [*columns, column]
+    return _as_table(columns)
 
 
 def _mark(entry: Entry, board: Leaderboard) -> Cell:

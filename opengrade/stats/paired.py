@@ -68,7 +68,7 @@ def paired_test(candidate: Floats, baseline: Floats, family: int = 1) -> PairedT
     elif is_constant(change) or _has_two_values(np.concatenate([candidate, baseline])):
         test = _sign_test(change, largest, alpha)
     else:
-        test = _t_test(change, _unseen_shift(candidate, baseline), alpha)
+        test = _allowing_for_zeros(_t_test(change, alpha), candidate, baseline)
     return replace(test, p_value=min(1.0, test.p_value * family))
 
 
@@ -81,19 +81,24 @@ def _span(scores: Floats) -> float:
     return 1.0 if is_from_0_to_1(scores) else float(np.ptp(scores)) or abs(float(scores[0]))
 
 
-def _unseen_shift(candidate: Floats, baseline: Floats) -> float:
-    """How far zeros so rare that the sample missed them could move a mean of scores from 0 to 1."""
+def _allowing_for_zeros(test: PairedTest, candidate: Floats, baseline: Floats) -> PairedTest:
+    """For scores from 0 to 1, widen the interval to what zeros that the sample missed could do.
+
+    A clear change keeps its limit nearer to 0, so no verdict changes.
+    """
     if not (is_from_0_to_1(candidate) and is_from_0_to_1(baseline)):
-        return 0.0
-    return share_interval(0, len(baseline))[1] * float(max(candidate.mean(), baseline.mean()))
+        return test
+    reach = share_interval(0, len(baseline))[1] * float(max(candidate.mean(), baseline.mean()))
+    low = test.ci_low if test.ci_low > 0 else min(test.ci_low, test.delta - reach)
+    high = test.ci_high if test.ci_high < 0 else max(test.ci_high, test.delta + reach)
+    return replace(test, ci_low=max(low, -1.0), ci_high=min(high, 1.0))
 
 
-def _t_test(change: Floats, least_margin: float, alpha: float) -> PairedTest:
+def _t_test(change: Floats, alpha: float) -> PairedTest:
     n, delta, error = len(change), _mean(change), standard_error(change)
     p_value = 2 * float(special.stdtr(n - 1, -abs(delta) / error))
     t = t_quantile(n, alpha)
     low, high = leaning_interval(change, alpha)
-    low, high = min(low, delta - least_margin), max(high, delta + least_margin)
     if p_value < alpha:  # the limit nearer to 0 stays the test's own
         low, high = (delta - t * error, high) if delta > 0 else (low, delta + t * error)
     detectable = (t + float(special.stdtrit(n - 1, POWER))) * error
