@@ -21,6 +21,6 @@ def share_uncut_recall(plan: ExperimentPlan, runs: Sequence[SweepRun]) -> None:
 
 def _with_uncut_recall(runtime: Runtime, result: ExperimentResult) -> ExperimentResult:
     records = load_records(runtime.store, runtime.store.get_experiment(result.id))
-    sheet = Rescoring(runtime, records, uncut_plan(), None).score(1, lambda: None)
+    sheet = Rescoring(runtime, records, uncut_plan(), None).score(1, lambda: None, resume=False)
     save_sheet(runtime.store, sheet, {}, cache=runtime.settings.capture_content)
     return load_result(runtime, sheet.experiment)
