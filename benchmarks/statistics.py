@@ -6,13 +6,14 @@ from benchmarks.simulation import KINDS, best_stopped, sampling_error, simulate,
 SIZES = (10, 30, 100, 1000)
 CORRELATIONS = (0.0, 0.7)
 TRIALS = 2000
+SWEEP_SIZES = (10, 100)
 SWEEP_TRIALS = 500
 STOPPING_TRIALS = 300
 
 
 def run() -> list[Row]:
     rows = [_kind(kind, n) for kind in KINDS for n in SIZES]
-    rows += [_sweep(kind, n) for kind in KINDS for n in SIZES]
+    rows += [_sweep(kind, n) for kind in KINDS for n in SWEEP_SIZES]
     return rows + [_stopping(kind) for kind in KINDS]
 
 
