@@ -42,3 +42,11 @@ def test_the_demo_finds_the_harmful_reranker_and_ranks_a_sweep(og):
     assert "found, then dropped by shortest_first" in text
     assert og.compare("bm25+reranker", "alias:demo").metrics[0].status == "regression"
     assert len(og.client.experiments.list()) == 6
+
+
+def test_every_public_name_has_a_docstring():
+    def is_described(name):
+        text = getattr(opengrade, name).__doc__
+        return text and not text.startswith(f"{name}(")  # what `dataclass` writes by itself
+
+    assert [name for name in opengrade.__all__ if not is_described(name)] == []

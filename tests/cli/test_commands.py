@@ -85,6 +85,14 @@ def test_users_text_brings_no_escape_code_to_the_terminal(cli, stored):
             assert not set(text) & set("\x1b\x07\x9b")
 
 
+def test_keys_commands_say_when_the_folder_has_no_store(cli, home):
+    assert "no store at" in cli("keys list", 2).stderr
+    assert "no store at" in cli("keys revoke ann", 2).stderr
+    assert not home.exists()
+    assert "new one was made" in " ".join(cli("keys create ann").stderr.split())
+    assert "no store" not in cli("keys create bob").stderr
+
+
 def test_keys_are_made_listed_and_revoked(cli):
     key = cli("keys create ann").stdout.strip()
     [listed] = json.loads(cli("keys list --json").stdout)

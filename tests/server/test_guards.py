@@ -1,3 +1,6 @@
+import re
+
+import httpx
 import pytest
 
 from opengrade import OpengradeAPIError
@@ -163,3 +166,34 @@ def test_every_response_forbids_foreign_and_inline_content(connect):
         assert "default-src 'none'" in headers["content-security-policy"]
         assert "unsafe" not in headers["content-security-policy"]
         assert headers["x-content-type-options"] == "nosniff"
+
+
+def test_scripts_are_served_as_javascript_whatever_the_system_calls_them(serve):
+    """Windows' registry often says text/plain: https://github.com/python/cpython/issues/88141"""
+    url = serve(setup="import mimetypes; mimetypes.add_type('text/plain', '.js')")
+    with httpx.Client(base_url=url, follow_redirects=True, timeout=30) as server:
+        for script in re.findall(r'<script[^>]* src="(/[^"]+)"', server.get("/").text):
+            assert "javascript" in server.get(script).headers["content-type"]
+
+
+def test_sign_out_ends_that_browsers_session_and_leaves_no_page_in_its_cache(connect, store):
+    key = store.create_key("ann")
+    laptop, phone = connect(require_key=True), connect(require_key=True)
+    for browser in (laptop, phone):
+        browser.post("/login", data={"key": key})
+    assert laptop.get("/openapi.json").headers["cache-control"] == "no-store"
+    old = {"cookie": f"opengrade_session={laptop.cookies['opengrade_session']}"}
+    assert laptop.get("/openapi.json", headers=old).status_code == 200
+    laptop.post("/logout")
+    assert laptop.get("/openapi.json", headers=old).status_code == 401
+    assert phone.get("/openapi.json").status_code == 200
+
+
+def test_a_form_sent_with_a_revoked_key_gets_the_sign_in_page(connect, store):
+    client = connect(require_key=True)
+    client.post("/login", data={"key": store.create_key("ann")})
+    store.revoke_key("ann")
+    came_from = {"Referer": "http://127.0.0.1:8000/experiments/1?item=a"}
+    reply = client.post("/experiments/1/label", headers=BROWSER | came_from)
+    assert (reply.status_code, "Nothing was saved" in reply.text) == (401, True)
+    assert 'value="/experiments/1?item=a"' in reply.text

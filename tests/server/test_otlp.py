@@ -1,5 +1,7 @@
 import gzip
+import json
 
+import httpx
 import pytest
 from opentelemetry.exporter.otlp.proto.http import Compression
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
@@ -79,3 +81,30 @@ def test_json_is_read_and_invalid_spans_are_counted(connect, store):
 )
 def test_a_bad_export_is_refused_with_a_status_that_is_not_retried(connect, request_, status):
     assert connect(max_request_bytes=100_000).post("/v1/traces", **request_).status_code == status
+
+
+def test_half_an_emoji_does_not_cost_a_whole_otlp_json_batch(og, serve):
+    """JavaScript cuts text by UTF-16 units, and RFC 8259, section 8.2, allows the result."""
+    spans = [
+        {
+            "traceId": f"{n:032x}",
+            "spanId": f"{n:016x}",
+            "name": "answer",
+            "startTimeUnixNano": "1790000000000000000",
+            "endTimeUnixNano": "1790000001000000000",
+            "attributes": [{"key": "input.value", "value": {"stringValue": text}}],
+        }
+        for n, text in enumerate(["Thanks \ud83d"] + ["Hello"] * 19, 1)
+    ]
+    batch = json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]})
+    headers = {"content-type": "application/json"}
+    httpx.post(f"{serve()}/v1/traces", content=batch, headers=headers, timeout=30)
+    assert len(og.traces()) >= 19
+
+
+def test_a_credential_in_another_programs_span_is_hidden(connect, store):
+    pair = {"key": "url.full", "value": {"stringValue": "https://example.com/?token=a1B2c3D4"}}
+    span = {"traceId": "a" * 32, "spanId": "b" * 16, "name": "GET", "attributes": [pair]}
+    connect().post("/v1/traces", json={"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]})
+    [stored] = store.get_traces(["a" * 32])[0].spans
+    assert stored.attributes == {"url.full": "https://example.com/?token=[hidden]"}

@@ -197,3 +197,16 @@ def test_tracing_to_the_store_imports_no_opentelemetry():
         assert opengrade.flush(timeout_millis=60_000)
         assert not {"opentelemetry", "openinference.instrumentation"} & set(sys.modules)
     """)
+
+
+def test_flush_is_false_after_the_collector_rejected_a_span(endpoint):
+    """https://opentelemetry.io/docs/specs/otlp/#partial-success-1"""
+    service = pytest.importorskip("opentelemetry.proto.collector.trace.v1.trace_service_pb2")
+    reply = service.ExportTraceServiceResponse(partial_success={"rejected_spans": 1})
+    endpoint.reply = lambda request: reply.SerializeToString()
+    og = Opengrade(otlp_endpoint=f"{endpoint.url}/v1/traces")
+    with og.span("answer"):
+        pass
+    flushed = og.flush(30_000)
+    assert endpoint.requests
+    assert not flushed

@@ -1,10 +1,13 @@
 import json
 import pickle
+from collections import deque
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from langchain_core.language_models import FakeListChatModel, FakeMessagesListChatModel
+from langchain_core.messages import AIMessage
 from openinference.semconv import trace as semconv
 
 from opengrade.models import secrets
@@ -48,6 +51,14 @@ def test_the_quick_check_for_keys_misses_nothing_that_the_full_one_hides(name, t
         "og_0123abcd_{0}{0}",
         "github_pat_{}",
         "lsv2_pt_{}",
+        "xoxb-1234-{}",
+        "eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.{}",
+        "Cookie: session={}",
+        "Server=db;Pwd={{a;{}}};",
+        'password = "a b;{}"',
+        "password: {}",
+        "https://{}@github.com/shop/app.git",
+        "-----BEGIN EC PRIVATE KEY-----\n{0}\n{0}",
     ],
 )
 def test_a_credential_inside_text_is_hidden(form):
@@ -63,6 +74,11 @@ def test_a_credential_inside_text_is_hidden(form):
         '{"site":"https://example.com","mail":"ann@example.com"}',
         "Reset your password: click here. Basic plans have none.",
         "Tokenizer(eos_token='</s>')",
+        "OpenAI(api_key=os.environ['KEY']), or api_key='YOUR_API_KEY'. api_key: the key to use.",
+        "ssh://git@example.com/shop PWD=/home/ann sk-learn-pipeline-v2-docs",
+        "https://example.com/browse?key=SHOP-12&sort_key=name",
+        "Authorization: Token required. It begins -----BEGIN PRIVATE KEY----- and ends.",
+        {"doc_key": "3f2b8c1e-9a4d-4e7f-8b21-5c6d7e8f9a0b"},
         {"index_key": "wiki-2024-01-chunks-512-v2", "max_tokens": 5},
     ],
 )
@@ -139,3 +155,76 @@ def test_the_oldest_open_steps_are_ended_when_the_table_is_full():
     assert len(table) <= 100
     assert [int(step.name) for step in ended] == list(range(1000 - len(table)))
     assert ended[0].error.startswith("Abandoned")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        pytest.param("Authorization: Token madeUp1234567890abcdef1234", id="Token"),
+        pytest.param("authorization: bearer madeUp1234567890abcdef", id="lower-case bearer"),
+        pytest.param("https://example.com/a.pdf?X-Amz-Signature=madeUp1234567890abcdef", id="S3"),
+        pytest.param("Driver=x;Uid=app;Pwd=madeUp123;", id="ODBC"),
+        pytest.param("-----BEGIN PRIVATE KEY-----\nmadeUp12\n-----END PRIVATE KEY-----", id="PEM"),
+    ],
+)
+def test_a_credential_in_a_common_form_is_hidden_in_a_span(og, text):
+    with og.span("connect", input=text):
+        pass
+    og.flush()
+    assert "madeUp" not in og.traces(limit=1)[0].spans[0].attributes["input.value"]
+
+
+def llm_span_of(og, provider):
+    class Model(FakeListChatModel):
+        def _get_ls_params(self, *args, **kwargs):
+            return {"ls_provider": provider, "ls_model_name": "small", "ls_model_type": "chat"}
+
+    og.instrument()
+    Model(responses=["Yes."]).invoke("Refunds?")
+    og.flush()
+    return og.traces(limit=1)[0].spans[0].attributes
+
+
+def test_an_llm_span_names_its_system(og):
+    """https://github.com/Arize-ai/openinference/blob/main/spec/llm_spans.md"""
+    assert llm_span_of(og, "openai").get("llm.system") == "openai"
+
+
+@pytest.mark.parametrize(("given", "name"), [("google_genai", "google"), ("amazon_bedrock", "aws")])
+def test_an_llm_span_gives_its_provider_the_well_known_name(og, given, name):
+    """https://github.com/Arize-ai/openinference/blob/main/spec/semantic_conventions.md"""
+    assert llm_span_of(og, given).get("llm.provider") == name
+
+
+def test_an_llm_span_counts_anthropics_cache_writes(og):
+    """ChatAnthropic moves them from `cache_creation` to a key that names their lifetime."""
+    details = {"cache_read": 0, "cache_creation": 0, "ephemeral_5m_input_tokens": 900}
+    usage = {"input_tokens": 1000, "output_tokens": 20, "total_tokens": 1020}
+    reply = AIMessage("Yes.", usage_metadata=usage | {"input_token_details": details})
+    og.instrument()
+    FakeMessagesListChatModel(responses=[reply]).invoke("Refunds?")
+    og.flush()
+    attributes = og.traces(limit=1)[0].spans[0].attributes
+    assert attributes.get("llm.token_count.prompt_details.cache_write") == 900
+
+
+class Counted:
+    converted = 0
+
+    def __repr__(self):
+        Counted.converted += 1
+        return "counted"
+
+
+@pytest.mark.parametrize("gather", [list, set, deque, np.array, lambda many: dict(enumerate(many))])
+def test_only_the_start_of_a_large_value_is_converted(gather):
+    value, Counted.converted = gather([Counted() for _ in range(100_000)]), 0
+    assert safe_json({"index": value}).endswith("… [cut]")
+    assert Counted.converted < 40_000
+
+
+@pytest.mark.parametrize("shape", [(3,), (), (0, 2), (20_000,), (1, 20_000), (300, 40, 2)])
+def test_an_array_is_written_as_the_start_of_its_list(shape):
+    array = np.arange(np.prod(shape, dtype=int)).reshape(shape)
+    whole, text = json.dumps(array.tolist(), separators=(",", ":")), safe_json(array)
+    assert text == whole or (whole.startswith(text.removesuffix("… [cut]")) and len(text) > 32_000)
