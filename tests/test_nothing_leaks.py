@@ -98,7 +98,9 @@ def play_model_and_judge(endpoint, marks):
         if request["model"] == "app":
             return endpoint.completion(marks.text("answer"))
         content = endpoint.approval(request)["choices"][0]["message"]["content"]
-        return endpoint.completion(content.replace('"Fine."', json.dumps(marks.text("reason"))))
+        quoted = re.findall(r"Secret9\w+", request["messages"][-1]["content"])
+        reason = " ".join([marks.text("reason"), *quoted])
+        return endpoint.completion(content.replace('"Fine."', json.dumps(reason)))
 
     endpoint.reply = reply
 
@@ -115,7 +117,7 @@ def evaluate_everything(og, marks, app):
         return Score(0.0, "FAIL", marks.text("explanation"), marks.record("scoreMetadata"))
 
     rows, params = rows_of(marks), {"dsn": marks.secret("param"), "token": marks.key("param")}
-    metrics = ["hit@3", "contains", "must_contain", "groundedness", explained]
+    metrics = ["hit@3", "contains", "must_contain", "groundedness", "correctness", explained]
     first = og.evaluate(
         dataset=rows,
         task=task,
@@ -137,13 +139,24 @@ def evaluate_everything(og, marks, app):
 def serve_a_user(og, marks, app):
     og.instrument()
     with suppress(KeyError), og.span("request", input=marks.text("liveQuestion")):
-        app(marks.text("liveQuestion"))
+        og.trace(app)(marks.text("liveQuestion"))
         og.log_feedback(False, comment=marks.text("comment"))
         told = {"label": marks.text("label"), "explanation": marks.text("liveExplanation")}
         og.log_score("tone", 0, metadata=marks.record("liveScore"), **told)
         raise KeyError(marks.text("liveError"))
+    og.trace(app)(marks.text("liveQuestion"))
     og.uninstrument()
     assert og.flush(30_000)
+    if og.settings.capture_content:
+        scored = og.score(og.traces(live=True), metrics=["context_overlap"])
+        assert any("credential" in str(run.metric_errors) for run in scored.items)
+
+
+def score_a_log(og, marks):
+    logged = {"input": marks.text("logQuestion"), "actual_output": marks.text("logAnswer")}
+    logged["documents"] = [{"id": "a", "text": marks.text("logDocument")}]
+    failed = logged | {"input": "Another?", "error": marks.text("logError")}
+    og.score([logged, failed], metrics=["groundedness"])
 
 
 def exports_of(og):
@@ -191,6 +204,7 @@ def test_no_secret_leaks_and_without_content_no_text(
         app = app_of(og, marks, endpoint.url)
         evaluate_everything(og, marks, app)
         serve_a_user(og, marks, app)
+        score_a_log(og, marks)
         printed = "".join(capsys.readouterr())
         places = {"exports": "".join(exports_of(og)), "logs": caplog.text}
     places["pages"] = "".join(pages_of(home))

@@ -13,7 +13,6 @@ import orjson
 from opengrade.judge.backend import Identity
 from opengrade.judge.questions import Question, Verdict, Verdicts
 from opengrade.models.plain import digest, dumps
-from opengrade.models.secrets import scrub_text
 
 _log = logging.getLogger("opengrade")
 
@@ -38,7 +37,7 @@ class VerdictCache:
 
     def put(self, key: str, verdicts: Verdicts) -> None:
         entries = {
-            label: [choice, scrub_text(reason) if self._keep_reasons else ""]
+            label: [choice, reason if self._keep_reasons else ""]
             for label, (choice, reason) in verdicts.items()
         }
         try:

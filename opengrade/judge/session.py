@@ -23,9 +23,10 @@ from opengrade.judge.failures import (
 )
 from opengrade.judge.joint import JointQuestion
 from opengrade.judge.lines import Lines
-from opengrade.judge.questions import Question, Verdicts
+from opengrade.judge.questions import Question, Verdict, Verdicts
 from opengrade.judge.settings import Judge
 from opengrade.models.experiments import JudgeUsage
+from opengrade.models.secrets import scrub_text, secret_words, without_words
 from opengrade.pricing import Prices
 
 _FAILURES_IN_AN_OUTAGE = 8
@@ -159,9 +160,14 @@ class JudgeSession:
         if question.shared and not self._shares_schemas:
             question = replace(question, shared={})
         try:
-            return self._ask(question)
+            verdicts = self._ask(question)
         except Failure as failure:
             return failure
+        secrets = secret_words(question.prompt)  # a reason may quote one with no name beside it
+        return {
+            label: Verdict(choice, without_words(scrub_text(reason), secrets))
+            for label, (choice, reason) in verdicts.items()
+        }
 
     def _ask(self, question: Question) -> Verdicts:
         try:

@@ -14,9 +14,16 @@ from opengrade.models.items import DatasetItemResponse
 from opengrade.models.plain import dumps
 from opengrade.models.runs import Run, RunScores
 from opengrade.models.scores import Score
-from opengrade.models.secrets import HIDDEN, may_hold_secret, without_secrets
+from opengrade.models.secrets import (
+    HIDDEN,
+    may_hold_secret,
+    secret_words,
+    without_secrets,
+    without_words,
+)
 
 Record = TypeVar("Record")
+Scored = TypeVar("Scored", bound=RunScores)
 Part = Literal[
     "input", "expected", "metadata", "gold", "output", "context", "documents", "texts", "passages"
 ]
@@ -45,14 +52,41 @@ def scrub_scores(updates: Sequence[RunScores]) -> list[RunScores]:
     return _scrub_each(updates, _score_texts, _scrub_scores)
 
 
+def secrets_of(run: Run) -> set[str]:
+    """Return the words of a run's credentials. A score may quote one without what marks it."""
+    return secret_words([run.output, run.context, run.documents, run.evidence])
+
+
+def without_quotes(run: Scored, words: set[str]) -> Scored:
+    """Hide the words from `secrets_of` in a run's scores."""
+
+    def hide(score: Score) -> Score:
+        texts = without_words([score.explanation, score.metadata], words)
+        return Score(score.value, score.label, *texts)
+
+    return replace(run, scores={name: hide(score) for name, score in run.scores.items()})
+
+
 def altered_parts(item: DatasetItemResponse, run: Run) -> set[str]:
     """Return each `Part` of a stored item and its run in which a credential was hidden."""
     parts: dict[Part, Any] = {}
     if item.hidden_gold:
         parts = {"input": item.input, "expected": item.expected_output, "passages": item.context}
         parts |= {"metadata": item.metadata, "gold": list(map(item.metadata.get, _GOLD))}
-    marked = (part for part, value in parts.items() if HIDDEN.encode() in dumps(value))
-    return {*marked, *(run.altered or ())}
+    return {*_with_marks(parts), *(run.altered or ())}
+
+
+def marked_parts(run: Run) -> list[str] | None:
+    """Return `Run.altered` for a run that was read from spans, which show only the marks."""
+    if HIDDEN.encode() not in dumps(run):
+        return None
+    texts = [document.text for document in run.documents or ()], run.evidence
+    parts: dict[Part, Any] = {"output": run.output, "context": run.context, "texts": texts}
+    return _with_marks(parts | {"documents": run.documents}) or None
+
+
+def _with_marks(parts: dict[Part, Any]) -> list[str]:
+    return sorted(part for part, value in parts.items() if HIDDEN.encode() in dumps(value))
 
 
 def _scrub_each(
@@ -82,7 +116,7 @@ def _score_texts(run: RunScores) -> list[Any]:
     return [run.dropped_by, *((score.explanation, score.metadata) for score in told)]
 
 
-def _scrub_scores(run: Any) -> Any:
+def _scrub_scores(run: Scored) -> Scored:
     scores = {name: _scrub_fields(score) for name, score in run.scores.items()}
     return replace(run, scores=scores, dropped_by=without_secrets(run.dropped_by))
 
@@ -94,7 +128,7 @@ def _run_texts(run: Run) -> Any:
 
 def _scrub_run(run: Run) -> Run:
     changes = _changes(run, ("output", "error", "context", "sightings"))
-    hidden: Run = replace(_scrub_scores(run), **changes)
+    hidden = replace(_scrub_scores(run), **changes)
     hidden.documents = run.documents and list(map(_scrub_fields, run.documents))
     hidden.evidence = run.evidence and _scrub_fields(run.evidence)
     hidden.stages = [
@@ -109,7 +143,7 @@ def _scrub_run(run: Run) -> Run:
     pairs = zip(run.documents or (), hidden.documents or (), strict=True)
     if changed := [(old, new) for old, new in pairs if new is not old]:
         altered.add("documents")
-    if any(old.text != new.text for old, new in changed) or hidden.prompts() != run.prompts():
+    if any(old.text != new.text for old, new in changed) or hidden.evidence is not run.evidence:
         altered.add("texts")
     hidden.altered = sorted(altered) or None
     return hidden

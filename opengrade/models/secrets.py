@@ -5,8 +5,11 @@ Every look-ahead here is bounded, so the time grows with the length of the text 
 
 import re
 from collections import deque
+from collections.abc import Collection
 from functools import lru_cache
 from typing import Any
+
+import orjson
 
 from opengrade.models.plain import dumps, plain
 
@@ -26,6 +29,8 @@ _KEY_SHAPE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[A-Za-z\d_+=-]{20,200}").fullmat
 _known: deque[str] = deque(maxlen=64)
 """Keys that were hidden from settings. A provider's error may quote one with no name beside it."""
 _WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[-. ]")
+
+_WORD_IN_JSON = re.compile(r"\\u....|\\.|([A-Za-z\d]{8,})")
 
 _PROVIDERS = (
     *("sk", "gsk", "pcsk", "xai", "pplx", "hf", "ghp", "gho", "ghs", "ghu", "glpat", "github_pat"),
@@ -154,6 +159,26 @@ def without_secrets(value: Any) -> Any:
     copy = plain(value)
     hidden = scrub(copy)
     return value if hidden == copy else hidden
+
+
+def secret_words(value: Any) -> set[str]:
+    """Return the longer words of the credentials in a value, which another text may quote bare."""
+    hidden = without_secrets(value)
+    return set() if hidden is value else _words(value) - _words(hidden)
+
+
+def _words(value: Any) -> set[str]:
+    """Not digits alone, which in another value's JSON might be a number."""
+    found = _WORD_IN_JSON.findall(dumps(value).decode())
+    return {word for word in found if word and not word.isdigit()}
+
+
+def without_words(value: Any, words: Collection[str]) -> Any:
+    """Return a plain copy of `value` with these `secret_words` hidden. With none, itself."""
+    if not words:
+        return value
+    text = dumps(value).decode()
+    return orjson.loads(_WORD_IN_JSON.sub(lambda m: HIDDEN if m[1] in words else m[0], text))
 
 
 def scrub(value: Any) -> Any:

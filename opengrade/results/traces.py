@@ -18,6 +18,7 @@ from opengrade.evidence.inputs import other_fields_in
 from opengrade.evidence.observe import Observation, observe
 from opengrade.evidence.summary import session_of
 from opengrade.models.runs import Run
+from opengrade.models.scrubbed import marked_parts
 from opengrade.models.times import Moment, moment_ns
 from opengrade.models.traces import Span, Trace, TraceFilter
 from opengrade.models.turns import Turn
@@ -97,6 +98,7 @@ class TraceResult(Trace):
         run.context = {**seen.context, "latency_ms": run.latency_ms}
         if seen.search_query is not None:
             run.context["search_query"] = seen.search_query
+        run.altered = marked_parts(run)
         return run
 
     def __getstate__(self) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -16,12 +16,20 @@ from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.items import DatasetItemResponse, DatasetResponse
 from opengrade.models.runs import Run, RunScores
 from opengrade.models.scores import MetricSpec
-from opengrade.models.scrubbed import scrub_items, scrub_runs, scrub_scores
+from opengrade.models.scrubbed import (
+    Scored,
+    scrub_items,
+    scrub_runs,
+    scrub_scores,
+    secrets_of,
+    without_quotes,
+)
 from opengrade.models.secrets import scrub_text, without_secrets
 from opengrade.models.traces import TraceScore
 from opengrade.store.protocol import Store
 
 Model = TypeVar("Model", bound=BaseModel)
+_RUNS_REMEMBERED = 16_384
 
 
 def hiding_secrets(store: Store) -> Store:
@@ -32,6 +40,8 @@ def hiding_secrets(store: Store) -> Store:
 class _HidingStore:
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._secrets: dict[tuple[str, str, int], set[str]] = {}
+        """Of the latest runs that had any, for their scores, which may come later."""
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._store, name)
@@ -49,13 +59,20 @@ class _HidingStore:
         return self._store.update_experiment(experiment_id, without_secrets(changes))
 
     def write_runs(self, experiment_id: str, runs: Sequence[Run]) -> None:
-        self._store.write_runs(experiment_id, scrub_runs(runs))
+        hidden = scrub_runs(runs)
+        for run, copy in zip(runs, hidden, strict=True):
+            if copy is not run:
+                self._secrets[experiment_id, run.item_id, run.repeat] = secrets_of(run)
+        self._store.write_runs(experiment_id, self._without_quotes(experiment_id, hidden))
+        for key in list(self._secrets)[:-_RUNS_REMEMBERED]:
+            self._secrets.pop(key, None)
 
     def write_scores(
         self, experiment_id: str, updates: Sequence[RunScores], metrics: Sequence[MetricSpec] = ()
     ) -> None:
         specs = list(map(_scrub_model, metrics))
-        self._store.write_scores(experiment_id, scrub_scores(updates), specs)
+        hidden = self._without_quotes(experiment_id, scrub_scores(updates))
+        self._store.write_scores(experiment_id, hidden, specs)
 
     def write_trace_scores(self, project_id: str, scores: Sequence[TraceScore]) -> None:
         self._store.write_trace_scores(project_id, list(map(_scrub_trace_score, scores)))
@@ -70,6 +87,12 @@ class _HidingStore:
 
     def save_app_config(self, config: AppConfigResponse) -> Any:
         return self._store.save_app_config(_scrub_model(config))
+
+    def _without_quotes(self, experiment_id: str, runs: list[Scored]) -> list[Scored]:
+        if not self._secrets:
+            return runs
+        found = [(run, self._secrets.get((experiment_id, run.item_id, run.repeat))) for run in runs]
+        return [without_quotes(run, words) if words else run for run, words in found]
 
 
 def _scrub_model(model: Model) -> Model:
