@@ -152,6 +152,18 @@ def serve_a_user(og, marks, app):
         assert any("credential" in str(run.metric_errors) for run in scored.items)
 
 
+def monitor(python, endpoint):
+    """Returns what it printed. An alert holds only counts and links."""
+    judge = {"model": "mock", "base_url": endpoint.url}
+    policy = {"metrics": ["answer_relevance"], "judge": judge, "max_calls_per_day": 9}
+    Path("monitor.yaml").write_text(json.dumps({"monitor": policy}))
+    done = python(
+        "-m", "opengrade", *["monitor", "--policy", "monitor.yaml", "--once", "--backlog"]
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout + done.stderr
+
+
 def score_a_log(og, marks):
     logged = {"input": marks.text("logQuestion"), "actual_output": marks.text("logAnswer")}
     logged["documents"] = [{"id": "a", "text": marks.text("logDocument")}]
@@ -196,6 +208,7 @@ def test_no_secret_leaks_and_without_content_no_text(
     collector,  # noqa: F811
     caplog,
     capsys,
+    python,
 ):
     caplog.set_level(logging.DEBUG, "opengrade")
     play_model_and_judge(endpoint, marks := Marks(seed=20))
@@ -207,6 +220,7 @@ def test_no_secret_leaks_and_without_content_no_text(
         score_a_log(og, marks)
         printed = "".join(capsys.readouterr())
         places = {"exports": "".join(exports_of(og)), "logs": caplog.text}
+    places["monitor"] = monitor(python, endpoint)
     places["pages"] = "".join(pages_of(home))
     places["home"] = bytes_in_folder(home).decode("latin-1")
     places["otlp"] = b"".join(collector.bodies).decode("latin-1")

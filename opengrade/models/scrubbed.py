@@ -52,9 +52,11 @@ def scrub_scores(updates: Sequence[RunScores]) -> list[RunScores]:
     return _scrub_each(updates, _score_texts, _scrub_scores)
 
 
-def secrets_of(run: Run) -> set[str]:
-    """Return the words of a run's credentials. A score may quote one without what marks it."""
-    return secret_words([run.output, run.context, run.documents, run.evidence])
+def secrets_of(record: DatasetItemResponse | Run) -> set[str]:
+    """Return the words of a record's credentials. A score may quote one without what marks it."""
+    if isinstance(record, DatasetItemResponse):
+        return secret_words(_item_texts(record))
+    return secret_words([record.output, record.context, record.documents, record.evidence])
 
 
 def without_quotes(run: Scored, words: set[str]) -> Scored:

@@ -49,8 +49,9 @@ _KNOWN_BY_SHAPE = (
     r"(?<![\w-])eyJ[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]*",  # a JSON Web Token
 )
 _PEM = (
-    rf"(?P<header>PRIVATE KEY(?: BLOCK)?-----{_LINE_BREAK}*+)(?=[\w+/=-]{{8}})"
-    r"(?:(?:(?!-----)[\w+/=\s\\:,-])++(?=-----END)"
+    rf"(?P<header>PRIVATE KEY(?: BLOCK)?-----{_LINE_BREAK}*+)"
+    r"(?=[\w+/=-]{8}|[\s\S]{0,40}[A-Za-z\d+/]{20})"  # its lines may be numbered or quoted
+    r"(?:(?:(?!-----)[\s\S])++(?=-----END)"
     rf"|(?:[A-Za-z\d+/=]{{16,}}+{_LINE_BREAK}*+)+)"  # with its end cut off
 )
 _NAMES_BEFORE = (

@@ -29,7 +29,8 @@ from opengrade.models.traces import TraceScore
 from opengrade.store.protocol import Store
 
 Model = TypeVar("Model", bound=BaseModel)
-_RUNS_REMEMBERED = 16_384
+Record = TypeVar("Record", DatasetItemResponse, Run)
+_ITEMS_REMEMBERED = 16_384
 
 
 def hiding_secrets(store: Store) -> Store:
@@ -40,14 +41,15 @@ def hiding_secrets(store: Store) -> Store:
 class _HidingStore:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._secrets: dict[tuple[str, str, int], set[str]] = {}
-        """Of the latest runs that had any, for their scores, which may come later."""
+        self._secrets: dict[str, set[str]] = {}
+        """By item, the words of its and its runs' credentials. Later scores may quote them."""
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._store, name)
 
     def save_dataset(self, dataset: DatasetResponse, items: Sequence[DatasetItemResponse]) -> Any:
-        return self._store.save_dataset(_scrub_model(dataset), scrub_items(items))
+        hidden = self._remembering(items, scrub_items(items))
+        return self._store.save_dataset(_scrub_model(dataset), hidden)
 
     def append_items(self, dataset_id: str, items: Sequence[DatasetItemResponse]) -> Any:
         return self._store.append_items(dataset_id, scrub_items(items))
@@ -59,19 +61,14 @@ class _HidingStore:
         return self._store.update_experiment(experiment_id, without_secrets(changes))
 
     def write_runs(self, experiment_id: str, runs: Sequence[Run]) -> None:
-        hidden = scrub_runs(runs)
-        for run, copy in zip(runs, hidden, strict=True):
-            if copy is not run:
-                self._secrets[experiment_id, run.item_id, run.repeat] = secrets_of(run)
-        self._store.write_runs(experiment_id, self._without_quotes(experiment_id, hidden))
-        for key in list(self._secrets)[:-_RUNS_REMEMBERED]:
-            self._secrets.pop(key, None)
+        hidden = self._remembering(runs, scrub_runs(runs))
+        self._store.write_runs(experiment_id, self._without_quotes(hidden))
 
     def write_scores(
         self, experiment_id: str, updates: Sequence[RunScores], metrics: Sequence[MetricSpec] = ()
     ) -> None:
         specs = list(map(_scrub_model, metrics))
-        hidden = self._without_quotes(experiment_id, scrub_scores(updates))
+        hidden = self._without_quotes(scrub_scores(updates))
         self._store.write_scores(experiment_id, hidden, specs)
 
     def write_trace_scores(self, project_id: str, scores: Sequence[TraceScore]) -> None:
@@ -88,10 +85,20 @@ class _HidingStore:
     def save_app_config(self, config: AppConfigResponse) -> Any:
         return self._store.save_app_config(_scrub_model(config))
 
-    def _without_quotes(self, experiment_id: str, runs: list[Scored]) -> list[Scored]:
+    def _remembering(self, given: Sequence[Record], hidden: list[Record]) -> list[Record]:
+        """Note the credentials of each record that was altered, and return `hidden`."""
+        for record, copy in zip(given, hidden, strict=True):
+            if copy is not record:
+                id_ = record.item_id if isinstance(record, Run) else record.id
+                self._secrets[id_] = self._secrets.pop(id_, set()) | secrets_of(record)
+        for id_ in list(self._secrets)[:-_ITEMS_REMEMBERED]:
+            self._secrets.pop(id_, None)
+        return hidden
+
+    def _without_quotes(self, runs: list[Scored]) -> list[Scored]:
         if not self._secrets:
             return runs
-        found = [(run, self._secrets.get((experiment_id, run.item_id, run.repeat))) for run in runs]
+        found = ((run, self._secrets.get(run.item_id)) for run in runs)
         return [without_quotes(run, words) if words else run for run, words in found]
 
 
