@@ -55,7 +55,7 @@ def estimate_app(pipeline: Pipeline) -> Estimate:
     app, k = AppChoice(settings), _cutoff(settings)
     test_set, metrics = _prepare(runtime, settings)
     arguments = _arguments(settings) | {"metrics": metrics, "resume": False, "baseline": None}
-    arguments["max_concurrency"] *= settings.workers or 1
+    arguments["max_concurrency"] = settings.concurrency * (settings.workers or 1)
     options = RunOptions.from_arguments(arguments, retrieval_k=k)
     return estimate_run(runtime, test_set, app.load(), options)
 

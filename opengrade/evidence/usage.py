@@ -58,11 +58,19 @@ def _fill_in_prices(reports: dict[Step, Amounts]) -> None:
     if not priced:
         return
     stated = {step for step, amounts in reports.items() if "cost_usd" in amounts}
+    if any(_may_repeat_a_call(step, reports[step], priced) for step in stated):
+        return
     for step in priced:
         cost = (step.attributes or {})[PRICED_COST]
         is_stated = step in stated or not stated.isdisjoint(ancestors(step))
         if not is_stated and isinstance(cost, int | float) and 0 <= cost < float("inf"):
             reports[step]["cost_usd"] = cost
+
+
+def _may_repeat_a_call(step: Step, amounts: Amounts, calls: list[Step]) -> bool:
+    """Whether a step is a bare note of a model call's cost, which may be one of `calls` again."""
+    is_bare = step.kind == "LLM" and "prompt_tokens" not in amounts
+    return is_bare and not any(step in ancestors(call) for call in calls)
 
 
 def _totals(reports: dict[Step, Amounts]) -> Amounts:

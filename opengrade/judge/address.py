@@ -3,6 +3,7 @@
 import re
 from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
+from opengrade.judge.model_identity import is_of_transport
 from opengrade.judge.settings import Judge, variable
 from opengrade.models.secrets import HIDDEN, is_secret_name, scrub_text
 
@@ -44,6 +45,7 @@ class Address:
     def routing(self) -> list[object]:
         """All that may decide which model answers. A new key does not make a new judge."""
         pairs = [*parse_qsl(self._parts.query), *self._extra_headers.items()]
+        pairs = [pair for pair in pairs if not is_of_transport(pair[0])]
         named = sorted(pair for pair in pairs if not (is_secret_name(pair[0]) or pair[0] == "key"))
         return [self.host, self._parts.path, named]
 

@@ -14,6 +14,7 @@ from opengrade.judge.address import Address
 from opengrade.judge.backend import THREAD_NAME, Identity, Reply, Request
 from opengrade.judge.dialect import FORMATS, LIMITS, Dialect, messages, response_format
 from opengrade.judge.failures import Failure, TimedOut, Unavailable, complaint_in
+from opengrade.judge.model_identity import is_of_transport
 from opengrade.judge.settings import Judge
 from opengrade.models.plain import digest, dumps
 from opengrade.pricing import Service
@@ -47,7 +48,9 @@ class Endpoint:
             # Now, before any task runs: on a thread beside busy tasks, loading httpx takes seconds.
             with self._client():
                 pass
-        settings = [self._routing, self._temperature(temperature), self._judge.extra_body]
+        extra = self._judge.extra_body
+        sampling = {name: value for name, value in extra.items() if not is_of_transport(name)}
+        settings = [self._routing, self._temperature(temperature), sampling]
         return Identity(model or self._judge.model, digest(settings))
 
     def service(self, model: str | None) -> Service:

@@ -31,11 +31,10 @@ _SAMPLING = (
     *("thinking_dict", "generation_config", "_generation_config", "generate_kwargs"),
     *("model_kwargs", "additional_kwargs", "extra_body"),
 )
-_NO_EFFECT = re.compile(
-    r"timeout|retr(?:y|ies)|stream|headers|proxy|verbose|version|http_options|^_type$"
-    r"|^max_\w*tokens|^num_predict$"
-)
-"""Settings of the transport, and limits on a reply: one that is cut off gives no verdict."""
+_OF_TRANSPORT = re.compile(r"timeout|retry|retries", re.IGNORECASE)
+_OF_CLIENT = re.compile(r"(?:^|_)(?:stream|headers|proxy|verbose|api_version|http_options)|^_type$")
+_LIMIT = re.compile(r"max_\w*tokens|num_predict")
+"""A reply that is cut off gives no verdict. Within `reasoning`, such a limit is a budget."""
 _instances: dict[int, str] = {}
 
 
@@ -55,6 +54,11 @@ def identity_of(
     # With no name, nothing says that two objects of a class are the same model.
     instance = "" if name else _instance_token(model)
     return Identity(name or kind, digest(scrub(_those_set(plain(traits)))), instance)
+
+
+def is_of_transport(name: str) -> bool:
+    """Whether a setting or a header only says how long to wait, or how often to try."""
+    return bool(_OF_TRANSPORT.search(name))
 
 
 def endpoint_of(model: Any) -> str | None:
@@ -78,14 +82,19 @@ def _without_credentials(url: str) -> str:
     return parts.netloc.rpartition("@")[2] + parts.path.rstrip("/")
 
 
-def _those_set(value: Any) -> Any:
+def _those_set(value: Any, within: str = "") -> Any:
     """A value without its empty parts, and those that can't change a verdict."""
     if isinstance(value, list):
         return [kept for kept in map(_those_set, value) if _is_set(kept)]
     if not isinstance(value, dict):
         return float(value) if type(value) is int and abs(value) < 2**53 else value
-    keys = sorted(key for key in value if not (_NO_EFFECT.search(key) or is_secret_name(key)))
-    return {key: kept for key in keys if _is_set(kept := _those_set(value[key]))}
+    keys = sorted(key for key in value if _has_effect(key, within))
+    return {key: kept for key in keys if _is_set(kept := _those_set(value[key], key))}
+
+
+def _has_effect(key: str, within: str) -> bool:
+    is_limit = _LIMIT.fullmatch(key) and within != "reasoning"
+    return not (is_limit or is_of_transport(key) or _OF_CLIENT.search(key) or is_secret_name(key))
 
 
 def _is_set(value: Any) -> bool:

@@ -101,6 +101,15 @@ def test_a_cost_that_the_app_states_around_a_call_wins():
     assert cost_of_run(app) == 0.25
 
 
+def test_a_cost_noted_beside_a_call_is_not_added_to_its_price():
+    def app(question: str):
+        answer = app_at(OPENAI)(question)
+        with opengrade.span("model", kind="LLM", attributes={"llm.cost.total": 0.25}):
+            return answer
+
+    assert cost_of_run(app) in (None, 0.25)
+
+
 def test_the_cost_metric_gets_a_number_from_a_real_client(endpoint):
     endpoint.script = [reply_with()]
     model = ChatOpenAI(model="m", base_url=endpoint.url, api_key="made-up")

@@ -32,7 +32,7 @@ def backend_for(runnable: Any) -> "LangChainJudge | None":
     bound: list[Any] = []
     while not isinstance(model, BaseLanguageModel):
         if isinstance(model, RunnableBindingBase):
-            bound.append(model.kwargs | model.config.get("configurable", {}))
+            bound.append({**model.kwargs, **model.config.get("configurable", {})})
             model = model.bound
         elif isinstance(model, DynamicRunnable):
             model = model.prepare()[0]
