@@ -26,7 +26,7 @@ Example:
 
 
 def demo() -> None:
-    """Compare two real RAG apps, with no key or download.
+    """Evaluate three real RAG apps and a day of traces, with no key or download.
 
     \b
     Example:

@@ -26,6 +26,7 @@ def run_demo(og: Opengrade, show: Callable[[str], object] = print) -> None:
     _compare_two_chains(og, show)
     _sweep_an_engine(og, show)
     _evaluate_a_function(og, show)
+    _score_a_day(og, show)
 
 
 def _compare_two_chains(og: Opengrade, show: Callable[[str], object]) -> None:
@@ -74,3 +75,13 @@ def _evaluate_a_function(og: Opengrade, show: Callable[[str], object]) -> None:
         dataset=QUESTIONS, task=ask, corpus=PAGES, metrics=METRICS, name="no-framework"
     )
     show(result.summary())
+
+
+def _score_a_day(og: Opengrade, show: Callable[[str], object]) -> None:
+    from opengrade.demo.day import record_a_day
+
+    show("\n4. A made-up day in production, with no references. A replica loses its index.\n")
+    with og.activate():
+        ids = set(record_a_day(og.runtime, [item.input for item in og.load_dataset(QUESTIONS)]))
+    day = [trace for trace in og.traces(since="1d", live=True) if trace.id in ids]
+    show(og.score(day, metrics=["context_overlap"], name="a-day-in-production").summary())
