@@ -19,7 +19,7 @@ QUESTIONS = 500
 METRIC = "recall@all"
 
 
-def run(path: Path, trials: int = 100) -> list[Row]:
+def run(path: Path, trials: int = 40) -> list[Row]:
     articles, questions = read_xquad(path)
     og, random = Opengrade(store=False, quiet=True), np.random.default_rng(0)
     options = {"retriever": retriever_over(articles), "grid": GRID, "metrics": [METRIC]}
