@@ -149,7 +149,7 @@ def measure() -> dict[str, object]:
     for name, path in large.pages().items():
         with fresh_server() as client:
             (first, text), *later = (timed(client, path) for _ in range(4))
-        if "data-live" in text:
+        if "data-live" in text and path != "/":  # the list always follows new runs
             raise RuntimeError(f"The page of {name} answered without its figures.")
         pages[name] = first, statistics.median(ms for ms, _ in later)
     return {"pages": pages, "running": follow(large)}
