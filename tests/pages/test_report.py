@@ -91,3 +91,14 @@ def test_only_a_report_takes_a_sweep_or_a_baseline(og, tmp_path):
     with pytest.raises(ValueError, match="no sweep 'gone'"):
         og.export_experiment("sweep:gone", tmp_path / "x.html")
     assert not list(tmp_path.glob("x.*"))
+
+
+def test_a_key_that_the_store_holds_is_not_in_the_report(og, store, tmp_path):
+    key = "sk-proj-" + "aB3dE6gH9" * 5
+    result = shop.evaluate(og, "shop", dataset=shop.rows(1))
+    [run] = store.get_runs(result.id)
+    run.output = f"Use <b>{key}</b>"
+    store.write_runs(result.id, [run])
+    text = og.export_experiment(result, tmp_path / "report.html").read_text("utf-8")
+    assert "Use &lt;b&gt;" in text
+    assert key not in text

@@ -150,6 +150,7 @@ def test_a_cutoff_stands_beside_its_metric_everywhere(og, page):
     old, new = (shop.evaluate(og, name, metrics=metrics) for name in ("old", "new"))
     pair = f"/experiments/compare?baseline={old.id}&candidate={new.id}"
     places = {new.url: ".items th.named", new.items[0].url: ".scores th", pair: ".metrics th.wrap"}
+    places["/"] = "th.named"
     for url, names in places.items():
         page.goto(url)
         expect(page.locator(names)).to_contain_text(["hit_at_k (k=1)", "recall@all"])

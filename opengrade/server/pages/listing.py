@@ -5,6 +5,8 @@ from collections import Counter
 from fastapi import APIRouter, Response
 
 from opengrade.analysis.trends import trends
+from opengrade.models.experiments import ExperimentResponse
+from opengrade.reporting.wording import metric_label
 from opengrade.server.pages.visit import Page, PageNumber, Visiting
 
 _IN_TRENDS = 100
@@ -34,7 +36,7 @@ def experiments(visit: Visiting, q: str = "", dataset: str = "", page: PageNumbe
         rows=rows,
         q=q,
         page=paging,
-        metrics=[name for name, _ in scored.most_common(_METRIC_COLUMNS)],
+        metrics={name: _labels(name, rows) for name, _ in scored.most_common(_METRIC_COLUMNS)},
         datasets=datasets,
         aliases=visit.aliases(),
         live=True,
@@ -42,3 +44,8 @@ def experiments(visit: Visiting, q: str = "", dataset: str = "", page: PageNumbe
         trend_datasets=list(dict.fromkeys(names)),
         trends=trends([found for found in recent if datasets[found.dataset_id].name == dataset]),
     )
+
+
+def _labels(metric: str, rows: list[ExperimentResponse]) -> set[str]:
+    """A metric's name with each cutoff that it has among the rows."""
+    return {metric_label(spec) for row in rows for spec in row.metrics if spec.name == metric}

@@ -4,6 +4,7 @@ The first page is made, then those that it links to, and so on until the file is
 A link to a page that is not in the file becomes plain text.
 """
 
+import html
 import re
 from collections.abc import Callable, Collection
 from importlib.resources import files
@@ -15,6 +16,7 @@ from markupsafe import Markup
 from opengrade.analysis.browsing import Selection
 from opengrade.models.base import now
 from opengrade.models.experiments import ExperimentResponse
+from opengrade.models.secrets import scrub_text
 from opengrade.server.pages.compare import compare
 from opengrade.server.pages.experiment import experiment_page
 from opengrade.server.pages.rendering import render
@@ -28,6 +30,7 @@ MOST_BYTES = 5_000_000
 _STYLES = ("base.css", "pages.css", "report.css")
 # Users' quotation marks are escaped, so their text can't match.
 _LINK = re.compile(r' href="report:(\d*)[^"]*"')
+_TEXT = re.compile(r'(?<=>)[^<]{8,}|(?<= title=")[^"]{8,}|(?<= aria-label=")[^"]{8,}')
 
 
 class _Address(NamedTuple):
@@ -64,7 +67,10 @@ class _ReportVisit(Visit):
         if self.current is None or not changes.keys() & {"item", "repeat"}:
             return "report:"
         item = changes.get("item", self.current.item)
-        return self.link(_Address(self.current.experiment_id, item, changes.get("repeat") or 0))
+        address = _Address(self.current.experiment_id, item, changes.get("repeat") or 0)
+        # An item's neighbour is in the report only if a list has it.
+        is_neighbour = self.current.item is not None and item not in (None, self.current.item)
+        return "report:" if is_neighbour and address not in self.numbers else self.link(address)
 
     def link(self, address: _Address) -> str:
         return f"report:{self.numbers.setdefault(address, len(self.numbers))}"
@@ -111,9 +117,9 @@ def _file(visit: _ReportVisit, title: str, first: Response) -> bytes:
     style = "".join((static / name).read_text("utf-8") for name in _STYLES)
     whole = render(
         "report/file.html",
-        title=title,
+        title=scrub_text(title),
         style=Markup(style),
-        pages=[Markup(_with_anchors(page, len(pages))) for page in pages],
+        pages=[Markup(_without_secrets(_with_anchors(page, len(pages)))) for page in pages],
         n_left_out=len(visit.numbers) - len(pages),
         exported_at=now(),
     )
@@ -136,3 +142,13 @@ def _with_anchors(page: str, n_pages: int) -> str:
         return f' href="#page-{link[1]}"' if link[1] and int(link[1]) < n_pages else ""
 
     return _LINK.sub(anchor, page)
+
+
+def _without_secrets(page: str) -> str:
+    """Hide credentials, which a store that an earlier version wrote may hold."""
+
+    def hidden(found: re.Match[str]) -> str:
+        text = html.unescape(found[0])
+        return found[0] if (safe := scrub_text(text)) == text else html.escape(safe)
+
+    return _TEXT.sub(hidden, page)
