@@ -22,6 +22,7 @@ SPEED = (
     "storage",
     "traces",
     "pages",
+    "trace_pages",
     "command_line",
 )
 

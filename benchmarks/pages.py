@@ -29,10 +29,10 @@ ITEMS, SPANS_AN_ITEM, GROUPS, BATCH = 100_000, 10, 10, 1000
 METRICS = ("hit@3", "exact_match", "token_f1")
 TARGET_MS = 300
 SERVE = """
-import os, pathlib
+import os, pathlib, sys
 from opengrade.server import serve
 from opengrade.store import open_store
-store = open_store(None, home=pathlib.Path(os.environ["OPENGRADE_HOME"]))
+store = open_store(sys.argv[1] or None, home=pathlib.Path(os.environ["OPENGRADE_HOME"]))
 serve(store, port=0, on_ready=lambda url: print(url, flush=True))
 """
 
@@ -105,16 +105,16 @@ class Large:
             "a sweep": "/experiments/compare?sweep=apps",
             "two compared": two,
             "their 1,000th page": f"{two}&page=1000",
-            "traces": "/traces?page=1000",
-            "a search of traces": "/traces?q=nowhere",
+            "traces": "/traces?source=all&page=1000",
+            "a search of traces": "/traces?source=all&q=nowhere",
             "a trace": f"/traces/{ITEMS // 2:032x}",
             "a dataset": f"/datasets/{self.dataset}?page=2000",
         }
 
 
 @contextmanager
-def fresh_server() -> Iterator[httpx.Client]:
-    server = subprocess.Popen([sys.executable, "-c", SERVE], stdout=subprocess.PIPE, text=True)
+def fresh_server(uri: str = "") -> Iterator[httpx.Client]:
+    server = subprocess.Popen([sys.executable, "-c", SERVE, uri], stdout=subprocess.PIPE, text=True)
     try:
         with httpx.Client(base_url=server.stdout.readline().strip(), trust_env=False) as client:
             client.get("/health")
