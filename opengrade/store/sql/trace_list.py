@@ -1,6 +1,6 @@
 """The list of a project's traces: filtered, in order of arrival, or summed up over time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -20,7 +20,7 @@ from sqlalchemy import (
 from opengrade.models.errors import OpengradeAPIError
 from opengrade.models.traces import ScoreTotals, TraceBucket, TraceFilter, TraceSummary
 from opengrade.store.marks import mark_of
-from opengrade.store.sql.queries import AnyRow, Part, Query, holds, key_of, page
+from opengrade.store.sql.queries import AnyRow, Part, Query, holds, in_chunks, key_of, page
 from opengrade.store.sql.schema import projects, scores, stale_traces, trace_list, trace_marks
 from opengrade.store.sql.trace_writes import refresh_stale, traces_scope
 from opengrade.store.sql.traces import read_scores
@@ -72,8 +72,10 @@ class TraceList(Part):
             wanted = conditions(key, where)
             rows = connection.execute(_volumes(number).where(*wanted))
             buckets = {at: TraceBucket(at * width_ns, *figures) for at, *figures in rows}
-            for name in _score_names(connection, key):
-                for at, *totals in connection.execute(_score_totals(number, name).where(*wanted)):
+            # Many names at once, since each query goes through all the traces again.
+            for names in in_chunks(connection, _score_names(connection, key)):
+                query = _score_totals(number, names).where(*wanted)
+                for at, name, *totals in connection.execute(query):
                     if at in buckets:  # else its trace came just now
                         buckets[at].scores[name] = ScoreTotals(*totals)
         return [buckets[at] for at in sorted(buckets)]
@@ -167,14 +169,14 @@ def _volumes(number: ColumnElement[int]) -> Query:
     return select(number, *counts, *means, func.count(_column.cost_usd), *squares).group_by(number)
 
 
-def _score_totals(number: ColumnElement[int], name: str) -> Query:
-    """The bucket's number, then the fields of a `ScoreTotals`."""
+def _score_totals(number: ColumnElement[int], names: Sequence[str]) -> Query:
+    """The bucket's number and the score's name, then the fields of a `ScoreTotals`."""
     score = scores.c
     totals = func.count(), func.sum(score.failed), _mean(score.value)
-    query = select(number, *totals, _mean(score.value * score.value)).group_by(number)
+    query = select(number, score.name, *totals, _mean(score.value * score.value))
     on_trace = (score.trace_id == _column.id) & (score.project_key == _column.project_key)
     query = query.select_from(trace_list.join(scores, on_trace))
-    return query.where(score.name == name, score.value.is_not(None))
+    return query.where(score.name.in_(names), score.value.is_not(None)).group_by(number, score.name)
 
 
 def _mean(column: ColumnElement[Any]) -> ColumnElement[Any]:
