@@ -94,6 +94,11 @@ def test_a_mean_rests_only_on_the_traces_that_have_the_figure(project, read):
     assert "Traces 4 " in read("/traces/charts?since=100d")
 
 
+def test_a_trace_with_a_wrong_clock_leaves_the_charts_alone(project, store, read):
+    store.write_spans(project, traffic.turn("ahead", "When?", "Later.", ago=-24 * 365))
+    assert "Traces 3 " in read("/traces/charts")
+
+
 def test_every_link_among_the_traces_opens(project, client):
     pending, seen = ["/traces", "/traces/charts?since=1970-01-01&until=9999-01-01"], set()
     while pending:

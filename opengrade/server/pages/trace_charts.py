@@ -12,6 +12,8 @@ from opengrade.server.pages.trace_filters import Filtering
 from opengrade.server.pages.visit import Visit, Visiting
 
 _DEFAULT_PERIODS = [hours * 3600 * 10**9 for hours in (1, 24, 7 * 24, 30 * 24)]
+_CLOCK_SKEW_NS = 86_400 * 10**9
+"""A trace from further in the future would push all others off the charts."""
 _LAST_NS = 2**63 - 1
 router = APIRouter()
 
@@ -57,7 +59,8 @@ def charts_page(visit: Visiting, filters: Filtering) -> Response:
 def _period(visit: Visit, project: str, where: TraceFilter) -> Period | None:
     """From `since` on. Else the hour, day, week or at most 30 days that hold all the traces."""
     now = time.time_ns()
-    in_time = TraceFilter(live=where.live, since_ns=where.since_ns, until_ns=where.until_ns)
+    until_ns = where.until_ns if where.until_ns is not None else now + _CLOCK_SKEW_NS
+    in_time = TraceFilter(live=where.live, since_ns=where.since_ns, until_ns=until_ns)
     newest = visit.store.list_traces(project, in_time, limit=1)
     if not newest:
         return None
