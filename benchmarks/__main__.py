@@ -21,6 +21,7 @@ SPEED = (
     "rescoring",
     "storage",
     "traces",
+    "production",
     "pages",
     "trace_pages",
     "command_line",

@@ -1,4 +1,4 @@
-"""From whatever a command raises to a message and an exit code. Only a failed gate exits with 1."""
+"""From whatever a command raises to a message and an exit code. 1 is for a gate or an alert."""
 
 import functools
 import os

@@ -97,7 +97,7 @@ def _watch_of(settings: Monitor, gates_judge: JudgeSettings | None) -> Watch:
     return Watch(
         metrics=list(load_metrics(settings.metrics)),
         sample=settings.sample,
-        judge=judge and judge_of(judge),
+        judge=judge_of(judge) if judge else None,
         max_calls_per_day=settings.max_calls_per_day,
         max_usd_per_day=settings.max_usd_per_day,
     )

@@ -7,7 +7,7 @@ from opengrade.datasets.logs import Log, is_sampled
 from opengrade.models.items import DatasetItemResponse
 from opengrade.models.plain import digest
 from opengrade.models.runs import Run
-from opengrade.models.scores import ERROR, MetricSpec, Score
+from opengrade.models.scores import ERROR, LACKS, MetricSpec, Score
 from opengrade.models.traces import Trace, TraceScore
 from opengrade.results.trace_cases import as_result
 from opengrade.results.traces import TraceResult
@@ -88,7 +88,7 @@ def _on_trace(
 ) -> Iterator[TraceScore]:
     read = {SPANS_READ: n_spans[run.item_id]} if run.item_id in n_spans else {}
     for name, score in run.scores.items():
-        if name in identities:
+        if name in identities and LACKS not in score.metadata:  # No trace has gold.
             reason, details = (score.explanation, score.metadata) if keeps_text else (None, {})
             figures = run.item_id, name, score.value, score.label, reason
             yield TraceScore(*figures, metadata=details | read, metric=identities[name])

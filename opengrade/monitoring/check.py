@@ -37,8 +37,14 @@ def run_check(
     """
     state, began, n_alerts = State.load(runtime), time.time_ns(), 0
     progress = score_new(runtime, watch, state, backlog=backlog)
-    pace = {"checked_ns": state.checked_ns, "seconds_apart": seconds_apart}
-    for alert in find_alerts(runtime, progress.identities, sample=watch.sample, **pace):
+    alerts = find_alerts(
+        runtime,
+        progress.identities,
+        sample=watch.sample,
+        checked_ns=state.checked_ns,
+        seconds_apart=seconds_apart,
+    )
+    for alert in alerts:
         if webhook and alert.id not in state.undelivered:
             state.undelivered.append(alert.id)
             state.save(runtime)  # first, so that no crash leaves a stored alert unsent

@@ -1,6 +1,6 @@
 """Scoring new traces in place, with no experiment, and within the judge's daily cap."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -125,22 +125,26 @@ def _judge_new(
 ) -> None:
     """Judge batch by batch. Past the cap, traces are passed over, so that no queue builds up."""
     calls, usd = state.calls, state.usd
-    for traces in unscored(runtime, cursor, watch.sample):
-        try:
-            _score(runtime, traces, scorers, judge, progress)
-        finally:
-            used = judge.usage()
-            state.calls, state.usd = calls + used.calls, usd + (used.cost_usd or 0)
-            if used.cost_usd is None and watch.max_usd_per_day is not None:
-                state.usd = watch.max_usd_per_day
-            state.save(runtime)
-        if judge.stopped and "reached max_" in judge.stopped:
-            progress.is_capped = True
-            cursor.after, cursor.waiting = runtime.store.last_arrival(runtime.project.id), []
-        elif judge.stopped:
-            progress.outage = judge.stopped
-        if judge.stopped:
-            return
+
+    def save_bill() -> None:
+        used = judge.usage()
+        state.calls, state.usd = calls + used.calls, usd + (used.cost_usd or 0)
+        if used.cost_usd is None and watch.max_usd_per_day is not None:
+            state.usd = watch.max_usd_per_day
+        state.save(runtime)
+
+    try:
+        for traces in unscored(runtime, cursor, watch.sample):
+            _score(runtime, traces, scorers, judge, progress, save_bill)
+            if judge.stopped:
+                break
+    finally:
+        save_bill()
+    if judge.stopped and "reached max_" in judge.stopped:
+        progress.is_capped = True
+        cursor.after, cursor.waiting = runtime.store.last_arrival(runtime.project.id), []
+    else:
+        progress.outage = judge.stopped
 
 
 def _score(
@@ -149,8 +153,12 @@ def _score(
     scorers: list[Scorer],
     judge: JudgeSession | None,
     progress: Progress,
+    meanwhile: Callable[[], None] = lambda: None,
 ) -> None:
-    """Give each trace the scores that it lacks, and store them on it."""
+    """Give each trace the scores that it lacks, and store them on it.
+
+    `meanwhile` is called twice a second while scores come in.
+    """
     spans = {trace.id: trace.spans for trace in traces}
     subjects = [_subject(trace, scorers) for trace in traces]
     setting = ExperimentResponse(
@@ -159,7 +167,7 @@ def _score(
     setting.retrieval_seen = any(saw_retrieval(subject.run) for subject in subjects)
     scoring = Coordinator(setting, scorers, load_spans=lambda run: spans[run.item_id], judge=judge)
     try:
-        scoring.score_all(subjects, lambda _: None, threads=1)
+        scoring.score_all(subjects, lambda _: meanwhile(), threads=1)
         specs = scoring.finish(subjects)
     finally:
         scoring.background.close()

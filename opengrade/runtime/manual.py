@@ -24,7 +24,6 @@ from opengrade.tracing.record import (
     Step,
     current_step,
     discard,
-    innermost_step,
     suppressed,
 )
 from opengrade.tracing.setters import Setters, add_attributes, never_raises
@@ -174,8 +173,6 @@ class Tracing(Setters):
             if trace_id is None or trace_id == current:
                 if current is None:
                     raise ValueError(_NO_TRACE)
-                if (step := innermost_step()) is not None and step.record.mirror_of is not None:
-                    raise ValueError("The trace goes to your tracer provider, not to the store.")
                 return tracer.add_score(make(current))
             if not _TRACE_ID.fullmatch(given := str(trace_id).lower().replace("-", "")):
                 raise ValueError(_NO_TRACE)

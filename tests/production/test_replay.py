@@ -181,3 +181,31 @@ def test_a_history_written_into_the_prompt_is_taken_from_the_session(og, remembe
     ask(SECOND, "s")
     turns = [{"role": "user", "content": FIRST}, {"role": "assistant", "content": answer}]
     assert [trace.history for trace in og.traces()] == [turns * remembers, []]
+
+
+@pytest.mark.parametrize("holds_memory", [False, True])
+def test_a_function_that_calls_its_provider_is_replayed(og, endpoint, holds_memory):
+    client = pytest.importorskip("openai").OpenAI(base_url=endpoint.url, api_key="none")
+    turns = [{"role": "user", "content": FIRST}, {"role": "assistant", "content": "In 30 days."}]
+
+    @og.trace
+    def ask(question, history=turns):
+        asked = {"role": "user", "content": f"Some context.\n{question}"}
+        messages = [{"role": "system", "content": "Be brief."}, *history, asked]
+        return (
+            client.chat.completions.create(model="m", messages=messages).choices[0].message.content
+        )
+
+    og.instrument()
+    ask(SECOND) if holds_memory else ask(SECOND, turns)
+    [case] = opengrade.load_dataset(og.traces())
+    assert case.input == {"question": SECOND, "history": turns}
+    og.evaluate(dataset=[case], task=ask, metrics=[])
+    assert endpoint.requests[1:] == endpoint.requests[:1]
+
+
+def test_a_list_of_messages_gives_the_question_and_the_history(og):
+    said = [("system", "Be brief."), ("user", FIRST), ("assistant", "Yes."), ("user", SECOND)]
+    messages = [{"role": role, "content": text} for role, text in said]
+    og.trace(lambda messages: "No.")(messages)
+    assert og.traces()[0].input == {"question": SECOND, "history": messages[:-1]}

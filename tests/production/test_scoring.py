@@ -60,3 +60,9 @@ def test_deleting_a_user_takes_the_runs_that_scoring_made(og):
     result = og.score(og.traces(), metrics=["context_overlap"])
     assert not og.delete(user_id="bob").remaining
     assert [run.trace_id for run in og.runtime.store.get_runs(result.id)] == [kept]
+
+
+def test_an_answer_in_which_a_credential_was_hidden_is_not_scored(og):
+    write(og, spans_of(f"{POLICY} Your key is [hidden]."))
+    [run] = og.score(og.traces(), metrics=["context_overlap"]).items
+    assert run.results["context_overlap"].label == "ERROR"
