@@ -12,7 +12,7 @@ import numpy as np
 from scipy import special
 
 from opengrade.analysis.columns import Numbers
-from opengrade.analysis.pairing import both_known, pair
+from opengrade.analysis.pairing import pair
 from opengrade.analysis.ranking import flattering_errors, standing, value_of
 from opengrade.analysis.sheet import ScoreSheet
 from opengrade.analysis.summary import floats, is_bounded
@@ -110,11 +110,15 @@ class Contest:
             return None
         if not sheet.spec(self.metric).same_settings(rival.spec(self.metric)):
             return None
-        values = both_known(*pair(sheet, rival).take(ours, theirs))
-        if len(values[0]) < MIN_PAIRS:
+        pairing = pair(sheet, rival)
+        values = pairing.take(ours, theirs)
+        if len(pairing.per_unit(*values)[0]) < MIN_PAIRS:
             return None
         if self.metric in _PERCENTILES:
-            values = above_quantile(*values, _PERCENTILES[self.metric])
+            known = ~np.isnan(values[0] + values[1])
+            past = above_quantile(values[0][known], values[1][known], _PERCENTILES[self.metric])
+            values[0][known], values[1][known] = past
+        values = pairing.per_unit(*values)
         return (values[1], values[0]) if self.lower else values
 
     def _per_item(self, sheet: ScoreSheet) -> "Numbers | None":

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from opengrade.metrics.ids import IdField
 from opengrade.metrics.paths import Contested, GoldIds
 from opengrade.metrics.retrieval import goes_by_quotes
+from opengrade.models.conversations import is_follow_up
 from opengrade.models.documents import OWN_ID, Document, Stage
 from opengrade.models.items import DatasetItemResponse, gold_grades, gold_quotes, is_unanswerable
 from opengrade.models.runs import Diagnosis, Run
@@ -69,11 +70,12 @@ def diagnose(
         return "wrong_tool", None
     retrieval = [spec for spec in failed if spec.aspect == "retrieval"]
     ranks, earlier = _final_ranks(item, run, id_field, contested)
-    if finding := _lost_gold(ranks, earlier, retrieval):
-        return finding
     if not ranks and _rests_on_tools(run, labels) and len(failed) > len(retrieval):
         return "bad_answer", None
-    if not ranks and (finding := _lost_unseen(item, run, retrieval)):
+    finding = _lost_gold(ranks, earlier, retrieval) if ranks else _lost_unseen(item, run, retrieval)
+    if finding and finding[0] == "not_retrieved" and _is_badly_rewritten(item, run, retrieval):
+        return "bad_rewrite", None
+    if finding:
         return finding
     if len(failed) > len(retrieval):
         return ("bad_answer" if _retrieval_worked(item, ranks, labels) else None), None
@@ -110,6 +112,16 @@ def _lost_unseen(
         # Only the final list or the prompt was read, and an earlier list may have held the facts.
         return (None if run.sightings else "not_retrieved"), None
     return None
+
+
+def _is_badly_rewritten(item: DatasetItemResponse, run: Run, failed: Sequence[MetricSpec]) -> bool:
+    """Whether a follow-up was searched without what it referred to."""
+    if not is_follow_up(item):
+        return False
+    from opengrade.analysis.rewrites import lacks_needed_words
+
+    is_judged_bad = any(spec.kind == "query_rewrite_faithfulness" for spec in failed)
+    return is_judged_bad or lacks_needed_words(item, run.context.get("search_query"))
 
 
 def _rests_on_tools(run: Run, labels: Sequence[tuple[MetricSpec, str | None]]) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from opengrade.analysis.sheet import ScoreSheet
-from opengrade.analysis.summary import floats
+from opengrade.analysis.summary import floats, per_unit
 from opengrade.analysis.verdicts import MIN_PAIRS
 from opengrade.stats.intervals import Floats
 from opengrade.stats.paired import paired_test
@@ -63,7 +63,7 @@ def _steps(settings: Sequence[Setting]) -> Iterator[tuple[tuple[str, str, str], 
 
 
 def _item_means(pairs: _Pairs, metric: str) -> tuple[Floats, Floats]:
-    """Each item's mean score over the pairs, after and before. The item is the unit of the test.
+    """Each item's mean score over the pairs, after and before. A conversation's turns are one.
 
     Only items that every run reached count: later ones would leave out the runs that did badly.
     """
@@ -73,4 +73,5 @@ def _item_means(pairs: _Pairs, metric: str) -> tuple[Floats, Floats]:
     counts = known.sum(axis=0)[0]
     kept = (counts > 0) & ~missing
     after, before = np.where(known, scores, 0).sum(axis=0)[:, kept] / counts[kept]
-    return after, before
+    sheet, positions = pairs[0][0], np.flatnonzero(kept)
+    return per_unit(sheet, after, positions), per_unit(sheet, before, positions)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from opengrade.analysis.columns import Numbers
 from opengrade.analysis.direction import is_direction_unclear
 from opengrade.analysis.sheet import ScoreSheet
-from opengrade.analysis.summary import Positions, floats
+from opengrade.analysis.summary import Positions, floats, per_unit
 from opengrade.models.gold import GoldPart, is_same_gold
 from opengrade.stats.intervals import Floats
 
@@ -63,6 +63,26 @@ class Pairing:
         """As `values`, for the shares of repeats that passed."""
         columns = self.candidate.columns[name], self.baseline.columns[name]
         return self._unedited(name, *self.take(columns[0].passes, columns[1].passes))
+
+    @property
+    def caution(self) -> float:
+        """What to multiply a p-value by, so that equal systems differ at most 5 times in 100.
+
+        The means of a few short conversations take few values, and the t-test alone then errs 6.5
+        times in 100.
+        """
+        return 1.5 if self.candidate.conversations or self.baseline.conversations else 1.0
+
+    def per_unit(self, ours: Floats, theirs: Floats) -> tuple[Floats, Floats]:
+        """The independent pairs: those with a value on both sides, and one a conversation."""
+        unknown = np.isnan(ours) | np.isnan(theirs)
+        sheet, positions = self.candidate, self.ours
+        if sheet.conversations is None:
+            sheet, positions = self.baseline, self.theirs
+        return (
+            per_unit(sheet, np.where(unknown, np.nan, ours), positions),
+            per_unit(sheet, np.where(unknown, np.nan, theirs), positions),
+        )
 
     def failed(self) -> tuple[Floats, Floats]:
         """Both sides' shares of runs whose task failed."""
@@ -129,12 +149,6 @@ def pair(candidate: ScoreSheet, baseline: ScoreSheet) -> Pairing:
     ours = np.flatnonzero(found >= 0)
     pairing = Pairing(candidate, baseline, ours, found[ours])
     return replace(pairing, edited=_edited_gold(pairing))
-
-
-def both_known(ours: Floats, theirs: Floats) -> tuple[Floats, Floats]:
-    """Only the pairs that have a value on both sides."""
-    known = ~(np.isnan(ours) | np.isnan(theirs))
-    return ours[known], theirs[known]
 
 
 def _edited_gold(pairing: Pairing) -> dict[str, Flags]:

@@ -10,7 +10,7 @@ import sys
 from array import array
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import astuple, dataclass, fields
 from functools import cached_property
 from itertools import filterfalse
 from typing import Any, Self, get_args
@@ -19,6 +19,7 @@ import msgpack
 
 from opengrade.analysis.causes import Cause, by_cause
 from opengrade.analysis.columns import NAN, Column, Layout, Numbers, build_column
+from opengrade.analysis.conversations import Conversations, conversations_in
 from opengrade.analysis.groups import Groups, group_items
 from opengrade.analysis.texts import Texts
 from opengrade.models.experiments import ExperimentResponse
@@ -32,7 +33,7 @@ DIAGNOSES: tuple[Diagnosis | None, ...] = (*get_args(Diagnosis)[:-1], None, "ok"
 _DIAGNOSIS_CODES = {stage: code for code, stage in enumerate(DIAGNOSES)}
 _USAGE = ("latency_ms", "total_tokens", "cost_usd", "documents")
 _ANY_TEXT = "surrogatepass"
-_FORMAT = f"sheet 9 {sys.byteorder}\n".encode()
+_FORMAT = f"sheet 10 {sys.byteorder}\n".encode()
 
 
 @dataclass
@@ -58,6 +59,13 @@ class ScoreSheet:
     errors: list[Cause]
     n_runs: int
     groups: Groups | None
+    conversations: Conversations | None = None
+    """None if no item is a turn."""
+
+    @property
+    def unit(self) -> str:
+        """What counts once in the statistics."""
+        return "item" if self.conversations is None else "conversation"
 
     def means(self) -> dict[str, float | None]:
         return {name: column.mean for name, column in self.columns.items()}
@@ -113,6 +121,7 @@ class ScoreSheet:
             "errors": self.errors,
             "n_runs": self.n_runs,
             "groups": self.groups and (self.groups.path, self.groups.members),
+            "conversations": self.conversations and astuple(self.conversations),
         }
         packed: bytes = msgpack.packb(stored, default=_pack_other, unicode_errors=_ANY_TEXT)
         return _FORMAT + packed
@@ -130,6 +139,7 @@ class ScoreSheet:
             columns={name: _unpack_column(column) for name, column in stored["columns"].items()},
             errors=[Cause(*cause) for cause in stored["errors"]],
             groups=stored["groups"] and Groups(*stored["groups"]),
+            conversations=stored["conversations"] and Conversations(*stored["conversations"]),
         )
         return cls(experiment, **stored)
 
@@ -152,11 +162,15 @@ def build_sheet(
     )
     used = dict(_usage(runs))
     errors = [(run.item_id, run.error) for run in runs if run.error is not None]
+    columns = {name: build_column(name, layout) for name in _metric_names(experiment, runs)}
+    if conversations := conversations_in(items):
+        for column in columns.values():
+            column.mean = conversations.mean(column.values)
     return ScoreSheet(
         experiment,
         Texts.of(ids),
         gold=Texts.of(list(map(gold_fingerprint, items))),
-        columns={name: build_column(name, layout) for name in _metric_names(experiment, runs)},
+        columns=columns,
         failed=layout.means([0.0 if run.error is None else 1.0 for run in runs]),
         empty=_positions_of_empty(ids, runs),
         has_outputs=any(run.has_output for run in runs),
@@ -170,6 +184,7 @@ def build_sheet(
         errors=by_cause(errors),
         n_runs=len(runs),
         groups=group_items(items, experiment.group_by) if experiment.group_by else None,
+        conversations=conversations,
     )
 
 

@@ -27,9 +27,24 @@ def floats(numbers: Numbers) -> Floats:
     return np.frombuffer(numbers, dtype=np.float64)
 
 
+def per_unit(sheet: ScoreSheet, values: Floats, positions: Positions | None = None) -> Floats:
+    """The independent values among those at `positions`: none that is NaN, one a conversation."""
+    known = ~np.isnan(values)
+    if sheet.conversations is None:
+        return values[known]
+    units = np.asarray(sheet.conversations.units)[slice(None) if positions is None else positions]
+    _, first, unit_of = np.unique(units[known], return_index=True, return_inverse=True)
+    # Averaged around each one's first value, so that equal turns give exactly that.
+    starts = values[known][first]
+    offsets = np.bincount(unit_of, values[known] - starts[unit_of]) / np.bincount(unit_of)
+    means: Floats = starts + offsets
+    return means
+
+
 def summarize(sheet: ScoreSheet, groups: Groups | None = None) -> ExperimentSummaryResponse:
     """`groups` stands in for the experiment's own `group_by`."""
     groups, failed = groups or sheet.groups, floats(sheet.failed)
+    chats = sheet.conversations
     return ExperimentSummaryResponse(
         experiment_id=sheet.experiment.id,
         experiment_metrics=sheet.experiment.experiment_metrics,
@@ -42,6 +57,8 @@ def summarize(sheet: ScoreSheet, groups: Groups | None = None) -> ExperimentSumm
         dropped_by=_droppers(sheet),
         group_by=groups.path if groups else None,
         groups=[_group(sheet, *group) for group in groups.members.items()] if groups else [],
+        n_conversations=chats.count() if chats else None,
+        turns=[_group(sheet, *turn) for turn in chats.by_turn().members.items()] if chats else [],
     )
 
 
@@ -53,23 +70,25 @@ def summarize_metric(
     values, passes = floats(column.values)[chosen], floats(column.passes)[chosen]
     states = np.frombuffer(column.states, dtype=np.uint8)[chosen].tobytes()
     scored = ~np.isnan(values)
-    values, passes = values[scored], passes[scored]
-    low, high = mean_interval(values, bounded=is_bounded(sheet, name)) or (None, None)
+    means, passes = per_unit(sheet, values, positions), np.where(scored, passes, np.nan)
+    low, high = mean_interval(means, bounded=is_bounded(sheet, name)) or (None, None)
     errors = column.errors if positions is None else []
     return EvaluatorSummary(
         evaluator_id=derived_id(name),
         evaluator_name=name,
         run_id=derived_id(sheet.experiment.id, name),
-        status=run_status(states, has_errors=bool(errors), all_passed=bool((passes == 1).all())),
+        status=run_status(
+            states, has_errors=bool(errors), all_passed=bool((passes[scored] == 1).all())
+        ),
         n_items=len(states),
-        n_scored=len(values),
+        n_scored=int(scored.sum()),
         n_error=states.count(ERRORED),
         n_skipped=states.count(SKIPPED) + states.count(LACKING),
         n_lacking=states.count(LACKING),
         n_missing=states.count(MISSING),
         n_flaky=int(((passes > 0) & (passes < 1)).sum()),
-        mean_score=column.mean if positions is None else mean(values),
-        pass_rate=mean(passes),
+        mean_score=column.mean if positions is None else mean(means),
+        pass_rate=mean(per_unit(sheet, passes, positions)),
         ci_low=low,
         ci_high=high,
         lower_is_better=sheet.spec(name).prefers_lower,

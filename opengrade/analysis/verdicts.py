@@ -6,9 +6,9 @@ import numpy as np
 
 from opengrade.analysis.direction import how_to_declare
 from opengrade.analysis.identifiers import derived_id
-from opengrade.analysis.pairing import Pairing, both_known
+from opengrade.analysis.pairing import Pairing
 from opengrade.analysis.sheet import ScoreSheet
-from opengrade.analysis.summary import floats, mean
+from opengrade.analysis.summary import floats, mean, per_unit
 from opengrade.models.reports import Measure, MetricComparison
 from opengrade.models.scores import MetricSpec
 from opengrade.stats.intervals import Floats
@@ -32,6 +32,7 @@ def compare_metric(
         evaluator_name=name,
         metric=measure,
         lower_is_better=lower,
+        unit=sheet.unit,
         is_quality=sheet.spec(name).is_quality,
         **fields,
     )
@@ -56,15 +57,16 @@ def _paired_fields(
     pairing: Pairing, name: str, measure: Measure, family: int, lower: bool
 ) -> dict[str, Any]:
     columns = pairing.values(name) if measure == "mean_score" else pairing.passes(name)
-    ours, theirs = both_known(*columns)
+    ours, theirs = pairing.per_unit(*columns)
     if len(ours) == 0:
         fields = {"status": "insufficient_n", "reason": "no item was scored on both sides"}
         return fields | _unpaired_means(pairing, name, measure)
     fields = _counts(ours, theirs, lower)
+    fields["n_items_paired"] = int((~np.isnan(columns[0]) & ~np.isnan(columns[1])).sum())
     if len(ours) < MIN_PAIRS:
-        reason = f"a test needs {MIN_PAIRS} items scored on both sides"
+        reason = f"a test needs {MIN_PAIRS} {pairing.candidate.unit}s scored on both sides"
         return fields | {"status": "insufficient_n", "reason": reason}
-    test = paired_test(ours, theirs, family)
+    test = paired_test(ours, theirs, family * pairing.caution)
     fields |= _verdict(test, len(ours), lower)
     if withheld := _why_withheld(pairing, name, fields["status"]):
         return fields | {"status": "unavailable", "reason": withheld}
@@ -123,7 +125,7 @@ def _unpaired_means(pairing: Pairing, name: str, measure: Measure) -> dict[str, 
         if column is None or pairing.is_part:
             return None
         values = floats(column.values if measure == "mean_score" else column.passes)
-        return mean(values[~np.isnan(values)])
+        return mean(per_unit(sheet, values))
 
     return {"candidate": whole(pairing.candidate), "baseline": whole(pairing.baseline)}
 

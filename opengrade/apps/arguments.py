@@ -10,7 +10,9 @@ from typing import Any
 
 from opengrade.integrations.bytecode import uses_of
 from opengrade.integrations.calling import announce, other_fields, read_chat
+from opengrade.integrations.conversation import SESSION_KEYS
 from opengrade.models.chat import ChatTurn
+from opengrade.models.conversations import SESSION_ID, conversation_of
 from opengrade.models.items import DatasetItemResponse
 from opengrade.models.names import history_key, question_key, words_of
 from opengrade.models.signatures import read_signature, read_type_hints
@@ -34,16 +36,18 @@ class Arguments:
         self.takes_question = question_at is not None or self._wants_question(function)
         others = [name for name in self._parameters if name != self.first]
         self._history = history_key(others) if self.takes_question else None
+        self._session = next((name for name in others if name in SESSION_KEYS), None)
 
     def for_item(self, item: DatasetItemResponse) -> tuple[list[Any], dict[str, Any]]:
         """The positional and the keyword arguments of the call."""
+        session = self._session_of(item)
         if not self.takes_question:
-            return [item], {}
-        chat, keywords = read_chat(item), self._fields_taken(item)
+            return [item], session
+        chat, keywords = read_chat(item), self._fields_taken(item) | session
         turns = chat.history if chat else []
         if self._history is not None:
             keywords[self._history] = _in_form(turns, self._hints.get(self._history))
-        elif turns:
+        elif turns and not session:
             announce(
                 f"{self._name} got follow-up questions without the turns before them. To pass "
                 f"those, give it a history parameter: def ask({self.first}, history)."
@@ -56,7 +60,7 @@ class Arguments:
 
     def unfilled(self, item: DatasetItemResponse) -> list[str]:
         """The required parameters for which this item has no value."""
-        filled = {self.first, self._history, *self._fields_taken(item)}
+        filled = {self.first, self._history, *self._fields_taken(item), *self._session_of(item)}
         required = (name for name, p in self._parameters.items() if p.default is p.empty)
         return [name for name in required if name not in filled]
 
@@ -87,6 +91,12 @@ class Arguments:
         if not is_text or getattr(error, "name", None) not in _ITEM_FIELDS:
             return None
         return f"{self._name} was given the question. To get the item, name the parameter `item`."
+
+    def _session_of(self, item: DatasetItemResponse) -> dict[str, Any]:
+        """For a turn of a conversation, the keyword by which the function takes its id."""
+        if self._session is None or conversation_of(item) is None:
+            return {}
+        return {self._session: item.metadata.get(SESSION_ID)}
 
     def _fields_taken(self, item: DatasetItemResponse) -> dict[str, Any]:
         """The input's other fields, such as a language, that a parameter is named after."""

@@ -11,13 +11,16 @@ from typing import Any
 from opengrade.apps.arguments import Arguments
 from opengrade.apps.functions import function_target, is_async, parameters_of
 from opengrade.apps.service.task import Service, http, is_url
+from opengrade.apps.turns import taking_turns
 from opengrade.concurrency.loops import wait_for
 from opengrade.integrations.calling import announce
+from opengrade.integrations.conversation import kept
 from opengrade.integrations.resolve import resolve_target
 from opengrade.integrations.target import Adapted, Target
 from opengrade.models.items import DatasetItemResponse
 from opengrade.tracing.record import current_step
 
+_BUILT = "built app"
 _ENTRY_METHODS = {"invoke", "query", "retrieve", "chat", "run", "stream", "stream_chat"}
 
 
@@ -55,7 +58,8 @@ def _framework_target(app: Any, retrieval_only: bool) -> Target | None:
     name, owner = getattr(app, "__name__", None), getattr(app, "__self__", None)
     if owner is not None and isinstance(name, str) and name.removeprefix("a") in _ENTRY_METHODS:
         app = owner
-    return resolve_target(app, retrieval_only=retrieval_only)
+    target = resolve_target(app, retrieval_only=retrieval_only)
+    return target and taking_turns(target)
 
 
 def check_sweep_function(function: Any) -> None:
@@ -88,13 +92,19 @@ def _configured(function: Any, retrieval_only: bool, params: Mapping[str, Any]) 
         return function(*positional, _copy(params), **keywords)
 
     def call(item: DatasetItemResponse) -> Any:
-        return built.run(start(item), item)
+        return built.run(_kept_app() or start(item), item)
 
     async def acall(item: DatasetItemResponse) -> Any:
-        return await built.arun(await start(item), item)
+        return await built.arun(_kept_app() or await start(item), item)
 
     target = function_target(acall if is_async(function) else call, retrieval_only)
     return replace(target, name=getattr(function, "__name__", "sweep"))
+
+
+def _kept_app() -> Any:
+    """The app that the sweep's function built at an earlier turn of this conversation, if any."""
+    built: list[Any] = kept(_BUILT, list)
+    return built[0] if built else None
 
 
 class _Built:
@@ -128,6 +138,7 @@ class _Built:
                 target = function_target(returned, self._retrieval_only)
             self._latest = returned, target
         if target is not None:
+            kept(_BUILT, list)[:] = [returned]
             target.check(item)
             self._begin(target)
         return target

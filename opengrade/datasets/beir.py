@@ -8,6 +8,7 @@ from opengrade.datasets.grid import HEADER_WITHIN, Record
 from opengrade.datasets.spelling import folded
 from opengrade.datasets.table import MAX_COLUMNS, DatasetError, Row, Table
 from opengrade.datasets.text import read_json, read_records, read_text
+from opengrade.models.conversations import STANDALONE_QUESTION, TURN, TURN_OF
 from opengrade.models.documents import id_text
 
 QUERIES = "queries.jsonl"
@@ -59,6 +60,9 @@ def _row(query: Row, judged: Qrels) -> Row:
     row["id"] = row.pop("_id", row.get("id"))
     if "text" in row:
         row["input"] = row.pop("text")
+    if "conversation" in row and type(row.get(TURN)) is int and "history" not in row:
+        row[TURN_OF] = row["conversation"]
+        row.setdefault(STANDALONE_QUESTION, row.pop("manual_rewrite", None))
     if grades := judged.get(id_text(row["id"]) or ""):
         row["expected_doc_ids"] = grades
     return row

@@ -16,6 +16,10 @@ def rows_of(document: Any, label: str) -> list[Any]:
         raise DatasetError(f"{label} has the splits {list(document)}. Pass one of them.")
     if isinstance(document.get("testRunData"), Mapping):  # DeepEval's latest test run
         document = document["testRunData"]
+    if isinstance(chats := document.get("conversationalTestCases"), list) and chats:
+        return [*(document.get("testCases") or ()), *chats]
+    if isinstance(document.get("turns"), list) and not _are_lists(document["turns"]):
+        return [dict(document)]  # one conversation
     if isinstance(document.get("queries"), Mapping):
         return list(_retrieval_rows(document, label))
     if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
@@ -38,6 +42,10 @@ def rows_of(document: Any, label: str) -> list[Any]:
 def with_bare_questions(rows: list[Any]) -> list[Any]:
     """Make rows of a list that holds nothing but questions. Any other list stays as it is."""
     return [{"input": row} for row in rows] if all(isinstance(r, str) for r in rows) else rows
+
+
+def _are_lists(values: list[Any]) -> bool:
+    return all(isinstance(value, list) for value in values)
 
 
 def _questions(keys: Iterable[Any], worst_rank: int = LIKELY) -> bool:

@@ -5,11 +5,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from opengrade.datasets.columns import Chosen, Plan, check_choice, plan_columns
+from opengrade.datasets.conversations import check_turns, with_turns_as_rows
 from opengrade.datasets.identity import content_hash, settle_ids
 from opengrade.datasets.items import ItemBuilder, copy_item
 from opengrade.datasets.memory import read_memory
 from opengrade.datasets.nested import spread
 from opengrade.datasets.table import DatasetError, Row, Table
+from opengrade.models.conversations import TURN_OF
 from opengrade.models.items import DatasetItemResponse
 
 Ready = dict[int, DatasetItemResponse]
@@ -51,7 +53,7 @@ def load_dataset(
     check_choice(chosen)
     table, ready, name = read_source(source, chosen, encoding)
     if len(ready) < len(table.rows) or table.header:
-        table = spread(table, chosen)
+        table = spread(table if ready else with_turns_as_rows(table, chosen), chosen)
     if not isinstance(source, LoadedDataset):
         return dataset_of(table, ready, chosen, name, {})
     name = None if source.name.startswith(_INLINE) else source.name
@@ -101,10 +103,13 @@ def _items(table: Table, ready: Ready, plan: Plan) -> list[DatasetItemResponse]:
         table.rows[index] = spent  # so that the rows and the items are never all held at once
     settle_ids(items, builder.unnamed, table)
     builder.read_logged_lists(items)
+    check_turns(items, table)
     return items
 
 
 def _task_type(items: Sequence[DatasetItemResponse]) -> str:
+    if any(TURN_OF in item.metadata for item in items):
+        return "rag_chat"
     if any(type(i.input) is dict and {"history", "question"} <= i.input.keys() for i in items):
         return "rag_chat"
     if any("expected_doc_ids" in i.metadata or "expected_passages" in i.metadata for i in items):

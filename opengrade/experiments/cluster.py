@@ -20,8 +20,9 @@ from opengrade.apps.targets import make_target
 from opengrade.client.logs import Logs, active_logs
 from opengrade.concurrency.loops import raise_if_cancelled
 from opengrade.experiments.caching import building
+from opengrade.experiments.conversations import driver_for, is_same_conversation, never_run
 from opengrade.experiments.dead_workers import failed_by_death, is_death, most_at_once, pool_like
-from opengrade.experiments.drivers import POLL_SECONDS, Driver, local_driver
+from opengrade.experiments.drivers import POLL_SECONDS, Driver
 from opengrade.experiments.live_run import LiveRun
 from opengrade.experiments.options import RunOptions
 from opengrade.experiments.writer import finished_spans
@@ -144,7 +145,7 @@ class OnExecutor:
 
     def _send(self) -> None:
         if self._suspects and not self._out:
-            self._alone = self._send_batch([self._suspects[0].pop(0)])
+            self._alone = self._send_batch(_take(self._suspects[0], 1))
             self._suspects = [batch for batch in self._suspects if batch]
         if self._suspects or self._alone in self._out:
             return
@@ -176,12 +177,13 @@ class OnExecutor:
         if future is self._alone:
             self._submit([]).result()  # raises if workers die whatever the item
             self._unread.append(failed_by_death(lost[0], self._assignment.options))
+            self._unread += map(never_run, lost[1:])  # its conversation's answers died with it
             self._planned += [live for batch in self._suspects for live in batch]
             self._suspects = []
         elif len(self._suspects) < (most_at_once(self._executor) or _MAX_BATCHES_OUT):
-            self._suspects.append(list(lost))
+            self._suspects.append(lost[::-1])
         else:  # a pool that breaks also fails the batches that no worker had begun
-            self._planned += lost
+            self._planned += lost[::-1]
 
     def _receive(self, future: Future[_Batch]) -> None:
         sent = self._out.pop(future)
@@ -217,7 +219,7 @@ def _work(assignment: Assignment, planned: list[LiveRun]) -> _Batch:
         # Items may turn out slower than those before them, and results wait for the whole batch.
         while batch.unstarted and batch.seconds < 2 * _BATCH_SECONDS:
             some = _take(batch.unstarted, 1 if concurrency == 1 else 4 * concurrency)
-            finished = _run_all(local_driver(target, some, assignment.options))
+            finished = _run_all(driver_for(target, some, assignment.options))
             batch.finished += [_portable(live, tracer) for live in finished]
             batch.seconds = time.perf_counter() - started
     tracer.flush()
@@ -232,7 +234,11 @@ def _run_all(driver: Driver) -> list[LiveRun]:
 
 
 def _take(planned: list[LiveRun], count: int) -> list[LiveRun]:
-    return [planned.pop() for _ in range(min(count, len(planned)))]
+    """Take runs off the end of a list, and the rest of the last one's conversation."""
+    taken = [planned.pop() for _ in range(min(count, len(planned)))]
+    while taken and planned and is_same_conversation(taken[-1], planned[-1]):
+        taken.append(planned.pop())
+    return taken
 
 
 def _target_for(assignment: Assignment) -> Target:

@@ -17,6 +17,7 @@ from opengrade.experiments.running import checked_app
 from opengrade.metrics.plan import Metric
 from opengrade.metrics.scorer import Case
 from opengrade.models.attributes import PROVIDER
+from opengrade.models.conversations import by_conversation
 from opengrade.models.items import DatasetItemResponse
 from opengrade.models.runs import Run
 from opengrade.results.estimate import Amounts, Estimate
@@ -52,8 +53,8 @@ def estimate(
     """Run and score a few random items, and tell what `evaluate` would use on them all.
 
     Those few are paid for. Nothing is stored, and no cache is read, so the figures are those of a
-    first run. `items` is how many to try: more give closer bounds. The other arguments are those
-    of `evaluate`.
+    first run. `items` is how many to try, a conversation counting as one: more give closer
+    bounds. The other arguments are those of `evaluate`.
     """
     check_count("items", items)
     if items < 2:
@@ -66,7 +67,7 @@ def estimate_run(
     runtime: Runtime, test_set: TestSet, app: App, options: RunOptions, items: int = 5
 ) -> Estimate:
     """Estimate a run with these options, from `items` of its items."""
-    units = [[item] for item in test_set.items]
+    units = by_conversation(test_set.items)
     sample = random.Random(0).sample(units, min(items, len(units)))
     plan = _plan_in_memory(runtime, test_set, options)
     lines = plan.judge.max_concurrency if plan.judge else 1

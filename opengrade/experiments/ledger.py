@@ -18,6 +18,7 @@ from opengrade.experiments.options import RunOptions
 from opengrade.experiments.planning import ExperimentPlan
 from opengrade.experiments.writer import RunWriter
 from opengrade.metrics.ids import IdField
+from opengrade.models.conversations import as_asked, by_conversation
 from opengrade.models.documents import Stage
 from opengrade.models.errors import OpengradeError
 from opengrade.models.experiments import ExperimentResponse, JudgeUsage
@@ -84,7 +85,7 @@ class Ledger:
     def accept(self, live: LiveRun, on_scored: Callable[[], None] | None = None) -> None:
         """Take in a finished run. Without `on_scored`, its slow scores wait until the end."""
         run, key = live.run, live.key
-        live.item = self.items[run.item_id]  # a worker process sends back a copy
+        live.item = as_asked(self.items[run.item_id], run.context)  # a worker sends back a copy
         with self._lock:
             if self.runs.pop(key, None) is not None:
                 self._replaced = True
@@ -160,12 +161,13 @@ class Ledger:
     def planned_runs(
         self, items: Iterable[DatasetItemResponse], *, missing_only: bool
     ) -> list[LiveRun]:
-        """The runs to make of these items, in their order."""
+        """The runs to make of these items, in their order. A conversation runs whole."""
         return [
             LiveRun(item, Run(item.id, repeat), experiment_id=self.experiment.id)
-            for item in items
+            for turns in by_conversation(items)
             for repeat in range(self.experiment.repeats)
-            if not missing_only or (item.id, repeat) not in self.runs
+            if not missing_only or any((turn.id, repeat) not in self.runs for turn in turns)
+            for item in turns
         ]
 
     def complete(self) -> None:

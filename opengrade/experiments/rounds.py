@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from opengrade.analysis import ranking
 from opengrade.analysis.sheet import ScoreSheet
 from opengrade.experiments.configuration import Configuration
+from opengrade.models.conversations import by_conversation
 from opengrade.models.items import DatasetItemResponse
 from opengrade.scoring.defaults import RECALL_AT_ALL
 
@@ -18,9 +19,11 @@ def run_in_rounds(
     configurations: Sequence[Configuration], items: Sequence[DatasetItemResponse]
 ) -> None:
     """Run all on the same few items, stop the hopeless, and go on with more items for the rest."""
-    order, looks = shuffled(items), look_after(len(items))
+    units = shuffled(items)
+    order, looks = [item for turns in units for item in turns], look_after(len(units))
     running = list(configurations)
-    for size in looks:
+    for n_units in looks:
+        size = sum(map(len, units[:n_units]))
         for configuration in running:
             configuration.run(order[:size])
         sheets = _scores_of(running, order[:size])
@@ -42,9 +45,12 @@ def run_to_the_end(
             configuration.end()
 
 
-def shuffled(items: Sequence[DatasetItemResponse]) -> list[DatasetItemResponse]:
-    """The items in a random order that their ids fix, so that a resumed sweep has the same."""
-    return sorted(items, key=lambda item: hashlib.sha256(ascii(item.id).encode()).digest())
+def shuffled(items: Sequence[DatasetItemResponse]) -> list[list[DatasetItemResponse]]:
+    """Whole conversations, or items alone, in a random order that a resumed sweep has too."""
+    return sorted(
+        by_conversation(items),
+        key=lambda turns: hashlib.sha256(ascii(turns[0].id).encode()).digest(),
+    )
 
 
 def look_after(n_items: int) -> list[int]:

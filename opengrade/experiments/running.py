@@ -7,7 +7,8 @@ from typing import Any
 from opengrade.apps.targets import make_target
 from opengrade.client.logs import Logs
 from opengrade.experiments.caching import building
-from opengrade.experiments.drivers import Driver, local_driver
+from opengrade.experiments.conversations import driver_for
+from opengrade.experiments.drivers import Driver
 from opengrade.experiments.ledger import Ledger
 from opengrade.experiments.live_run import LiveRun, detach_documents
 from opengrade.experiments.options import RunOptions
@@ -56,7 +57,7 @@ def run_items(
         current_runtime().say_once(app.target.note)
         ledger.writer.update({"notes": {"target": app.target.note}})
     if executor is None:
-        driver = local_driver(app.target, planned, options)
+        driver = driver_for(app.target, planned, options)
     else:
         from opengrade.experiments.cluster import Assignment, OnExecutor
 

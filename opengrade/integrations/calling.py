@@ -20,6 +20,10 @@ class AppShapeError(OpengradeError, TypeError):
     """How to call an app, or where its answer is, can't be worked out."""
 
 
+class HistoryError(AppShapeError):
+    """An item has a history, and the app shows no way to take one."""
+
+
 class RetrievalDone(BaseException):
     """Ends a retrieval-only run at its answer step. Retries and fallbacks don't catch it."""
 
@@ -30,7 +34,7 @@ def shape_error(name: str, problem: str, arguments: str = _ASK) -> AppShapeError
 
 
 def history_error(name: str) -> AppShapeError:
-    return AppShapeError(
+    return HistoryError(
         f"An item has a chat history, and {name} shows no input that takes one. Say where it "
         f"goes with opengrade.adapt(app, {_CHAT}), or leave it out on purpose with "
         "opengrade.adapt(app, input=lambda item: opengrade.chat_input(item).question)."

@@ -35,6 +35,11 @@ def context_overlap(answer: str, texts: Sequence[str]) -> float | None:
     return _overlap(answer, texts, _FILLER) if _words(answer, _FILLER) else _overlap(answer, texts)
 
 
+def content_words(text: str) -> set[str]:
+    """The stems of a text's words, less those that any text has."""
+    return set(_words(text, _FILLER))
+
+
 def _overlap(answer: str, texts: Sequence[str], ignored: Set[str] = frozenset()) -> float | None:
     sources = [_words(text, ignored) for text in texts]
     known = {word for words in sources for word in words}

@@ -99,6 +99,8 @@ class Scorer:
             parts |= {"expected", "gold"}
         if self.reads_documents:
             parts |= {"texts", "passages"}
+        if self.pace == "remote" or self.reads_documents or self.spec.aspect == "tools":
+            parts.add("context")  # which holds the tool calls, and a turn's history
         return parts | {"input", "expected"} if self.pace == "remote" else parts
 
 

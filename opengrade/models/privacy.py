@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any
 
+from opengrade.models.conversations import TURN_OF
 from opengrade.models.documents import CORPUS_IDS, SOURCE_ID, Document, Stage, metadata_field
 from opengrade.models.evidence import CallTrace, RunEvidence
 from opengrade.models.gold import gold_fingerprint
@@ -28,9 +29,9 @@ IsGold = Callable[[str], object]
 
 
 def hide_item(item: DatasetItemResponse, keep: Collection[str] = ()) -> DatasetItemResponse:
-    """Keep gold ids, flags, numbers, and the metadata at the paths in `keep`."""
+    """Keep the ids of gold and of a conversation, flags, numbers, and the metadata in `keep`."""
     metadata = numbers_of(item.metadata)
-    for path in ("expected_doc_ids", *keep):
+    for path in ("expected_doc_ids", TURN_OF, *keep):
         if (value := metadata_at(item, path)) is not None:
             metadata[path] = value
     return DatasetItemResponse(

@@ -100,6 +100,10 @@ class ExperimentSummaryResponse(Response):
     dropped_by: dict[str, int] = Field(default_factory=dict)
     group_by: str | None = None
     groups: list[GroupSummary] = Field(default_factory=list)
+    n_conversations: int | None = None
+    """Where items are turns. Each conversation counts once in a mean or an interval."""
+    turns: list[GroupSummary] = Field(default_factory=list)
+    """The means by turn number."""
 
 
 class MetricComparison(Response):
@@ -116,6 +120,9 @@ class MetricComparison(Response):
     ci_high: float | None = None
     p_value: float | None = None
     n_paired: int = 0
+    unit: str = "item"
+    """What this row's counts are of: `item`, or `conversation` where items are turns."""
+    n_items_paired: int = 0
     min_detectable_delta: float | None = None
     items_needed: int | None = None
     """With no clear change: about how many items would show a true change of `delta`."""

@@ -224,8 +224,10 @@ def _partly_paired(comparison: ExperimentCompareResponse, baseline: ScoreSheet) 
     for row in mean_rows(comparison.metrics):
         if row.delta is not None:
             lacking = baseline.columns[row.evaluator_name].states.count(LACKING)
-            if row.n_paired < comparison.n_paired - lacking:
-                names.setdefault(row.n_paired, []).append(brief(row.evaluator_name, WHOLE_NAME))
+            if row.n_items_paired < comparison.n_paired - lacking:
+                names.setdefault(row.n_items_paired, []).append(
+                    brief(row.evaluator_name, WHOLE_NAME)
+                )
     for n, metrics in names.items():
         items = f"{n:,} of {count(comparison.n_paired, 'item')}"
         yield Line(f"{listed(metrics)}: the change rests on the {items} scored on both sides.")
@@ -240,7 +242,7 @@ def _unpaired(comparison: ExperimentCompareResponse) -> Iterator[Line]:
     if left_out := [f"{n:,} {why}" for why, n in counts.items() if n]:
         paired = count(comparison.n_paired, "paired item")
         yield Line(f"The datasets differ: {paired}. Not paired: {listed(left_out)}.", "warning")
-    if any(row.n_paired > comparison.n_paired for row in comparison.metrics):
+    if any(row.n_items_paired > comparison.n_paired for row in comparison.metrics):
         yield Line("An item still pairs on each metric whose own gold is unchanged.")
 
 
@@ -248,10 +250,11 @@ def _sensitivity(row: MetricComparison) -> Line:
     name, needed = row.evaluator_name, row.items_needed
     detectable = number(row.min_detectable_delta)
     if needed is None:
-        return Line(f"{name}: {row.n_paired:,} items would show a change of {detectable} or more.")
+        paired = f"{row.n_paired:,} {row.unit}s"
+        return Line(f"{name}: {paired} would show a change of {detectable} or more.")
     takes = "over a million" if needed > _HOPELESS else f"about {wording.roughly(needed)}"
     return Line(
-        f"{name}: a change of {number(abs(row.delta or 0))} takes {takes} items to show; "
+        f"{name}: a change of {number(abs(row.delta or 0))} takes {takes} {row.unit}s to show; "
         f"these {row.n_paired:,} can show {detectable}."
     )
 

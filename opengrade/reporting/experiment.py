@@ -17,6 +17,7 @@ from opengrade.reporting import comparison as versus
 from opengrade.reporting import failures, usage, wording
 from opengrade.reporting.blocks import COLUMNS, Cell, Line, Report, Section, Table
 from opengrade.reporting.groups import groups_section
+from opengrade.reporting.turns import turns_section
 from opengrade.reporting.wording import brief, count, listed, number
 
 _CHANGE_HEADER = ("change", "95% interval", "verdict")
@@ -64,6 +65,7 @@ def finding_sections(findings: Findings) -> Report:
         failures.unknown_stage(n_unknown),
         failures.errors(summary),
         *([versus.what_changed(comparison)] if comparison else []),
+        turns_section(sheet, summary),
         groups_section(summary, comparison),
         *([versus.worse_items(comparison, findings.label, findings.shown)] if comparison else []),
         *([] if got_worse else [failures.worst(sheet, findings.label, findings.shown)]),
@@ -81,6 +83,8 @@ def link_lines(url: str | None, ui_command: str | None) -> list[Line]:
 def _heading(findings: Findings) -> Iterator[Line]:
     experiment = findings.sheet.experiment
     facts = [count(len(findings.sheet.ids), "item")]
+    if n_conversations := findings.summary.n_conversations:
+        facts[0] += f" in {count(n_conversations, 'conversation')}"
     if experiment.repeats > 1:
         is_whole = findings.sheet.n_runs == len(findings.sheet.ids) * experiment.repeats
         facts[0] += f" x {'' if is_whole else 'up to '}{experiment.repeats} repeats"

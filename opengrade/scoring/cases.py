@@ -6,6 +6,7 @@ from typing import Any
 
 from opengrade.metrics.paths import why_ambiguous
 from opengrade.metrics.scorer import Case, Scorer
+from opengrade.models.conversations import as_asked
 from opengrade.models.documents import why_textless
 from opengrade.models.evidence import why_unknown
 from opengrade.models.experiments import ExperimentResponse
@@ -38,6 +39,9 @@ class RunToScore:
     """What the pending scorers will see, if that is already made."""
     scoring_seconds: float = field(default=0.0, kw_only=True)
     """The time that slow scorers have spent on it."""
+
+    def __post_init__(self) -> None:
+        self.item = as_asked(self.item, self.run.context)
 
     def can_feed(self, scorer: Scorer) -> bool:
         """Whether it still has all that this slow scorer would have seen of the live run."""

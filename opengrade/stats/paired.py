@@ -55,7 +55,7 @@ def above_quantile(candidate: Floats, baseline: Floats, level: float) -> tuple[F
     return (candidate > limit).astype(float), (baseline > limit).astype(float)
 
 
-def paired_test(candidate: Floats, baseline: Floats, family: int = 1) -> PairedTest:
+def paired_test(candidate: Floats, baseline: Floats, family: float = 1) -> PairedTest:
     """A two-sided test on two or more pairs, as one of `family` such tests (Bonferroni).
 
     It is the paired t-test. Scores with two values, such as pass/fail, get the exact McNemar

@@ -7,7 +7,7 @@ import numpy as np
 
 from opengrade.analysis.gate.checks import Check, bounded, unavailable
 from opengrade.analysis.gate.policy import Regression
-from opengrade.analysis.pairing import Pairing, both_known
+from opengrade.analysis.pairing import Pairing
 from opengrade.analysis.verdicts import MIN_PAIRS
 from opengrade.models.reports import MetricComparison
 from opengrade.stats.intervals import Floats
@@ -42,13 +42,13 @@ def _non_inferiority(pairing: Pairing, row: MetricComparison, margin: float) -> 
     if check.passed or gains is None:
         return check
     needed = items_for_margin(gains, margin)
-    advice = f"it takes about {needed:,} items" if needed else "no number of items would do"
+    advice = f"it takes about {needed:,} {row.unit}s" if needed else "no number of items would do"
     return replace(check, detail=f"{check.detail}; with changes like these, {advice}")
 
 
 def _unit_gains(pairing: Pairing, row: MetricComparison) -> Floats | None:
     """Each pair's change with better as positive, if the scores run from 0 to 1."""
-    ours, theirs = both_known(*pairing.values(row.evaluator_name))
+    ours, theirs = pairing.per_unit(*pairing.values(row.evaluator_name))
     scores = np.concatenate([ours, theirs])
     if scores.min() < 0 or scores.max() > 1:
         return None

@@ -8,7 +8,7 @@ from opengrade.analysis.gate.checks import Check, bounded, figure, unavailable
 from opengrade.analysis.gate.policy import Bounds
 from opengrade.analysis.gate.subject import Scope, Subject
 from opengrade.analysis.sheet import ScoreSheet
-from opengrade.analysis.summary import floats
+from opengrade.analysis.summary import floats, per_unit
 
 _P95 = "opengrade.latency_p95_ms"
 
@@ -24,7 +24,9 @@ def mean_limits(sheet: ScoreSheet, name: str, bounds: Bounds, scope: Scope) -> I
     column = sheet.columns[name]
     mean = column.mean
     if scope.positions is not None:
-        mean = mean_of(floats(column.values)[scope.positions].tolist())
+        mean = mean_of(
+            per_unit(sheet, floats(column.values)[scope.positions], scope.positions).tolist()
+        )
     for side, limit in bounds.model_dump(exclude_none=True).items():
         check = f"{scope.prefix}{name}.{side}"
         if mean is None:

@@ -25,7 +25,9 @@ def powerless_regression(subject: Subject, rows: Sequence[MetricComparison]) -> 
         why = "no metric of quality was compared; add gold to the dataset, a judge or a metric"
         yield unavailable("regression.metrics", why, allowed_by=_if_baseline_lacks_it(subject))
     elif most < TESTABLE_PAIRS:
-        why = f"a test can't fail on under {TESTABLE_PAIRS} items, and it has {most}"
+        why = (
+            f"a test can't fail on under {TESTABLE_PAIRS} {subject.sheet.unit}s, and it has {most}"
+        )
         yield unavailable("regression.metrics", f"{why}; add items, or set max_delta")
 
 

@@ -156,8 +156,8 @@ def _gap(subject: Subject, pairing: Pairing, row: MetricComparison, check: str) 
         return unavailable(check, row.reason or "", None, None if is_ours else "missing_baseline")
     ours, theirs = (states[~pairing.gold_changed(name)] for states in pairing.states(name))
     n_scored = int(((ours == SCORED) & (theirs != LACKING)).sum())
-    if 2 * row.n_paired < n_scored:
-        why = f"only {row.n_paired:,} of {n_scored:,} items were scored on both sides"
+    if 2 * row.n_items_paired < n_scored:
+        why = f"only {row.n_items_paired:,} of {n_scored:,} items were scored on both sides"
         return unavailable(check, why, allowed_by="low_coverage")
     return None
 
@@ -189,7 +189,7 @@ def _in_group(
     # A group is tested at half the level, which takes one more item.
     needed = max(min_items, TESTABLE_PAIRS + 1) if max_delta is None else min_items
     if row.n_paired < needed:
-        why = f"{row.n_paired} of the {needed} items needed were scored on both sides"
+        why = f"{row.n_paired} of the {needed} {row.unit}s needed were scored on both sides"
         return unavailable(check, why, max_delta, "min_items")
     return _Change(check, pairing, row, max_delta, "min_items" if max_delta is None else "limit")
 
@@ -202,9 +202,8 @@ def _judge(change: _Change, p_value: float | None) -> Check:
         # Items that all got worse, past what the test could ever show, must not slip through.
         is_lost = row.n_worse == row.n_paired >= TESTABLE_PAIRS and not change.pairing.is_part
         return unavailable(change.name, why, None, None if is_lost else change.if_untestable)
-    facts = [
-        f"{figure(row.baseline or 0)} -> {figure(row.candidate or 0)} on {row.n_paired:,} items"
-    ]
+    paired = f"{row.n_paired:,} {row.unit}s"
+    facts = [f"{figure(row.baseline or 0)} -> {figure(row.candidate or 0)} on {paired}"]
     if is_past:
         hint = " (it is signed: a negative one allows a drop)" * (limit is not None and limit > 0)
         facts.append(f"{figure(change.gain, limit)} is under max_delta {limit:.12g}{hint}")
@@ -220,10 +219,13 @@ def _judge(change: _Change, p_value: float | None) -> Check:
 def _why_untestable(row: MetricComparison) -> str | None:
     if row.n_paired < TESTABLE_PAIRS:
         return (
-            f"a test needs {TESTABLE_PAIRS} items scored on both sides; with fewer, set max_delta"
+            f"a test needs {TESTABLE_PAIRS} {row.unit}s scored on both sides; "
+            "with fewer, set max_delta"
         )
     if row.n_worse == row.n_paired:
-        return f"all {row.n_paired:,} items got worse, which is too few to show among the tests"
+        return (
+            f"all {row.n_paired:,} {row.unit}s got worse, which is too few to show among the tests"
+        )
     return None
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import orjson
 
 from opengrade.integrations.calling import announce, read_chat
+from opengrade.models.conversations import conversation_of
 from opengrade.models.items import DatasetItemResponse
 from opengrade.models.plain import dumps
 
@@ -37,7 +38,8 @@ class Body:
             return self._given(item)
         chat = read_chat(item)
         history = [turn.model_dump() for turn in chat.history] if chat else []
-        if history and "history" not in self._names:
+        remembers = "session_id" in self._names and conversation_of(item) is not None
+        if history and "history" not in self._names and not remembers:
             announce(_NO_HISTORY)
         question = chat.question if chat else item.input
         values = {"question": question, "history": history, "session_id": session_id}

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from opengrade.apps.service.body import Body
 from opengrade.apps.service.replies import Reply, read_reply
+from opengrade.integrations.conversation import current_conversation
 from opengrade.models.attributes import RETURNED_LIST, SERVICE_REQUEST
 from opengrade.models.documents import Document
 from opengrade.models.items import DatasetItemResponse
@@ -114,7 +115,9 @@ class Service:
 
 
 def session_id_of(record: RunRecord) -> str:
-    """The value of `{session_id}`, which no other run shares."""
+    """The value of `{session_id}`, which only the turns of one conversation share."""
+    if (conversation := current_conversation.get()) is not None:
+        return conversation.session_id
     return str(uuid.UUID(int=record.trace_id, version=4))
 
 

@@ -18,6 +18,7 @@ from langchain_core.prompt_values import ChatPromptValue, StringPromptValue
 from langchain_core.runnables.config import var_child_runnable_config
 
 from opengrade.integrations.calling import RetrievalDone
+from opengrade.integrations.conversation import SESSION_KEYS
 from opengrade.integrations.destination import Destination, in_experiment
 from opengrade.integrations.langchain.documents import (
     is_document_list,
@@ -48,7 +49,6 @@ _salts = {0}
 """Each tracer provider of the user's gets its own copy of a run, under keys made with its salt."""
 _last_retriever: ContextVar[ref[Step] | None] = ContextVar("opengrade_retriever", default=None)
 _NOT_COPIED = frozenset({str, ChatPromptValue, StringPromptValue})
-_SESSION_KEYS = ("session_id", "thread_id", "conversation_id")
 _CONTROL_FLOW = ("GraphBubbleUp", "GraphInterrupt")
 _INTERNAL = ("ls_", "lc_", "langgraph_", "checkpoint_")
 
@@ -244,7 +244,7 @@ def _labels(metadata: dict[str, Any] | None, tags: list[str] | None) -> dict[str
     labels: dict[str, Any] = {}
     if own := {k: v for k, v in (metadata or {}).items() if not k.startswith(_INTERNAL)}:
         labels[METADATA] = own
-        labels[SESSION_ID] = next((str(own[key]) for key in _SESSION_KEYS if key in own), None)
+        labels[SESSION_ID] = next((str(own[key]) for key in SESSION_KEYS if key in own), None)
         labels[USER_ID] = str(own["user_id"]) if "user_id" in own else None
     if tags:
         labels[TAGS] = list(tags)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextvars import ContextVar
 from typing import Any
 
+from langchain_core.chat_history import InMemoryChatMessageHistory
 from langchain_core.messages import BaseMessage, get_buffer_string
 from langchain_core.runnables import Runnable
 from pydantic import BaseModel
@@ -11,12 +12,18 @@ from pydantic import BaseModel
 from opengrade.integrations.langchain.parts import is_a
 
 item_history: ContextVar[Sequence[BaseMessage]] = ContextVar("opengrade_history", default=())
+_OTHER_STORES = ("entity_store", "kg", "retriever")
 
 
 class Isolated:
     """Copies the parts of an app that hold state, shallowly, and shares the rest with it."""
 
-    def __init__(self, app: Runnable[Any, Any]) -> None:
+    def __init__(self, app: Runnable[Any, Any], *, keeps_memory: bool = False) -> None:
+        """With `keeps_memory` the copy is for one conversation, whose turns it remembers itself."""
+        self._keeps_memory = keeps_memory
+        self.has_checkpointer = False
+        self.session_keys: list[str] = []
+        """The keys of the config by which the app finds its chat store's session."""
         self.remembers = False
         """Whether a memory hands the app its history."""
         self._copies: dict[int, Any] = {}
@@ -43,18 +50,23 @@ class Isolated:
 
     def _copy_runnable(self, part: Any) -> Any:
         if is_a(part, "Pregel"):
-            return _copy_graph(part)
+            self.has_checkpointer |= bool(part.checkpointer)
+            return _copy_graph(part, self._keeps_memory)
         if not isinstance(part, BaseModel) or is_a(part, "BaseRetriever", "BaseLanguageModel"):
             return part
         fields = vars(part)
         changes = {name: self._copy(value) for name, value in fields.items()}
         changes = {name: value for name, value in changes.items() if value is not fields[name]}
         if is_a(part, "RunnableWithMessageHistory"):
-            changes |= {"get_session_history": lambda: _Session(), "history_factory_config": []}
             self.remembers = True
+            self.session_keys += [spec.id for spec in fields["history_factory_config"]]
+            if not self._keeps_memory:
+                changes |= {"get_session_history": lambda: _Session(), "history_factory_config": []}
         elif is_a(part, "Chain") and fields["memory"] is not None:
             changes["memory"] = memory = _ItemMemory(fields["memory"])
             self.remembers |= memory.is_chat
+            if self._keeps_memory and _is_plain_chat_memory(fields["memory"]):
+                changes["memory"] = _emptied(fields["memory"])
         return part.model_copy(update=changes) if changes else part
 
 
@@ -75,10 +87,25 @@ class _Session:
         """The turn is forgotten."""
 
 
-def _copy_graph(graph: Any) -> Any:
-    """Copy a graph without its checkpointer and cache, and with a store that keeps no write."""
+def _is_plain_chat_memory(memory: Any) -> bool:
+    """Whether all that a legacy memory holds is its messages, and perhaps their summary."""
+    return is_a(memory, "BaseChatMemory") and vars(memory).keys().isdisjoint(_OTHER_STORES)
+
+
+def _emptied(memory: Any) -> Any:
+    """A legacy memory with the same settings, which has heard nothing and is kept nowhere."""
+    summaries = dict.fromkeys(vars(memory).keys() & {"buffer", "moving_summary_buffer"}, "")
+    return memory.model_copy(update={"chat_memory": InMemoryChatMessageHistory(), **summaries})
+
+
+def _copy_graph(graph: Any, keeps_memory: bool) -> Any:
+    """Copy a graph without its cache, and with a checkpointer and store that write nowhere."""
     changes: dict[str, Any] = {}
-    if graph.checkpointer:
+    if graph.checkpointer and keeps_memory:
+        from langgraph.checkpoint.memory import MemorySaver
+
+        changes["checkpointer"] = MemorySaver(serde=getattr(graph.checkpointer, "serde", None))
+    elif graph.checkpointer:
         changes["checkpointer"] = None
     if getattr(graph, "cache", None) is not None:
         changes["cache"] = None

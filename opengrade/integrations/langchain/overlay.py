@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 from langgraph.store.base import BaseStore, GetOp, Op, PutOp, SearchOp
 from langgraph.store.memory import InMemoryStore
 
+from opengrade.integrations.conversation import kept
 from opengrade.tracing.record import RunRecord, current_step
 
 
@@ -24,13 +25,13 @@ class _Changes:
         if isinstance(op, GetOp):
             return own if (op.namespace, op.key) in self.keys else stored
         if isinstance(op, SearchOp):
-            kept = [item for item in stored if (item.namespace, item.key) not in self.keys]
-            return [*kept, *own][: op.limit]
+            others = [item for item in stored if (item.namespace, item.key) not in self.keys]
+            return [*others, *own][: op.limit]
         return sorted({*stored, *own})[: op.limit]
 
 
 class OverlayStore(BaseStore):
-    """Reads reach the user's store. Writes stay with the item and end with it."""
+    """Reads reach the user's store. Writes stay with the item or conversation, and end with it."""
 
     def __init__(self, store: BaseStore) -> None:
         self._store = store
@@ -48,6 +49,7 @@ class OverlayStore(BaseStore):
     def _merge(self, ops: list[Op], results: list[Any]) -> list[Any]:
         step, stored = current_step.get(), iter(results)
         changes = _Changes() if step is None else self._changes.setdefault(step.record, _Changes())
+        changes = kept(f"store {id(self)}", lambda: changes)
         return [changes.apply(op, None if isinstance(op, PutOp) else next(stored)) for op in ops]
 
 

@@ -19,6 +19,12 @@ from opengrade.integrations.calling import (
     read_chat,
     shape_error,
 )
+from opengrade.integrations.conversation import (
+    SESSION_KEYS,
+    Conversation,
+    current_conversation,
+    without_history,
+)
 from opengrade.integrations.langchain import capture
 from opengrade.integrations.langchain.inputs import Inputs, to_messages
 from opengrade.integrations.langchain.isolation import Isolated, item_history
@@ -32,6 +38,7 @@ from opengrade.integrations.langchain.parts import (
 )
 from opengrade.integrations.langchain.stopping import stopper_for_step, with_stop
 from opengrade.integrations.target import Adapted, Target
+from opengrade.models.chat import chat_input
 from opengrade.models.documents import to_document
 from opengrade.models.items import DatasetItemResponse
 from opengrade.tracing.record import RunRecord, current_step
@@ -55,6 +62,7 @@ def make_target(adapted: Adapted, *, retrieval_only: bool) -> Target | None:
 class _Invocation:
     input: Any
     config: RunnableConfig
+    app: Runnable[Any, Any]
     result: Any = None
     output: Any = None
 
@@ -68,6 +76,8 @@ class _Runner:
         isolated = Isolated(adapted.app)
         self._app, self._remembers = isolated.app, isolated.remembers
         self._inputs = Inputs(adapted, self.name, remembers=isolated.remembers)
+        self._has_memory = isolated.remembers or isolated.has_checkpointer
+        self._session_keys = isolated.session_keys
         self._session_key = "session_id" if isolated.remembers else None
         if is_a(core_of(adapted.app), "Pregel"):
             self._session_key = "thread_id"
@@ -76,6 +86,8 @@ class _Runner:
             self._check_step(adapted.answer_step)
         elif retrieval_only:
             self._stop_before_answer()
+        stops_at_step = retrieval_only and adapted.answer_step is not None
+        self._stops_early = stops_at_step or self._app is not isolated.app
 
     def _stop_before_answer(self) -> None:
         """Run a copy that stops at its answer call. If that is not plain, note the full run."""
@@ -88,22 +100,25 @@ class _Runner:
 
     def check(self, item: DatasetItemResponse) -> None:
         if not callable(self._adapted.input):
-            self._inputs.build(item)
+            self._inputs.build(self._untold(item))
 
     def call(self, item: DatasetItemResponse) -> Any:
         with self._running(item) as run:
-            run.result = self._app.invoke(run.input, run.config)
+            run.result = run.app.invoke(run.input, run.config)
         return run.output
 
     async def acall(self, item: DatasetItemResponse) -> Any:
         with self._running(item) as run:
-            run.result = await self._app.ainvoke(run.input, run.config)
+            run.result = await run.app.ainvoke(run.input, run.config)
         return run.output
 
     @contextmanager
     def _running(self, item: DatasetItemResponse) -> Iterator[_Invocation]:
         """Prepare the item's input and config, and read the result once the block has set it."""
-        run = _Invocation(self._inputs.build(item), self._config(item))
+        run = _Invocation(self._inputs.build(self._untold(item)), self._config(item), self._app)
+        if (conversation := self._own_conversation(item)) is not None:
+            run.app = conversation.keep("langchain app", self._remembering_copy)
+            run.config["configurable"] = self._session_config(conversation, run.config)
         chat = read_chat(item) if self._remembers else None
         token = item_history.set(to_messages(chat.history) if chat else ())
         try:
@@ -114,6 +129,30 @@ class _Runner:
             item_history.reset(token)
             if self._adapted.answer_step is not None:
                 mark_answer_step(_record(), self._adapted.answer_step)
+
+    def _own_conversation(self, item: DatasetItemResponse) -> Conversation | None:
+        """The conversation, if the app's own memory is to hold it.
+
+        One that opens with a fixed history, or whose runs stop early, is told its turns instead.
+        """
+        conversation = current_conversation.get() if self._has_memory else None
+        if conversation is None or self._stops_early:
+            return None
+        is_told = conversation.keep("is told", lambda: bool(chat_input(item).history))
+        return None if is_told else conversation
+
+    def _untold(self, item: DatasetItemResponse) -> DatasetItemResponse:
+        """The item, less a history that the app remembers by itself."""
+        return item if self._own_conversation(item) is None else without_history(item)
+
+    def _remembering_copy(self) -> Runnable[Any, Any]:
+        return Isolated(self._adapted.app, keeps_memory=True).app
+
+    def _session_config(self, conversation: Conversation, config: RunnableConfig) -> dict[str, Any]:
+        """Name the session after the conversation. The user may give other keys, as `user_id`."""
+        keys = dict.fromkeys(("thread_id", *self._session_keys), conversation.session_id)
+        ours = {key: id_ for key, id_ in keys.items() if key in SESSION_KEYS}
+        return keys | config.get("configurable", {}) | ours
 
     def _config(self, item: DatasetItemResponse) -> RunnableConfig:
         ours: RunnableConfig = {}

@@ -165,8 +165,9 @@ def _messages(chat: RagChatInput) -> list[ChatMessage]:
 
 
 def _takes_no_history(adapted: Adapted) -> Exception:
-    return calling.shape_error(
+    error = calling.shape_error(
         type(adapted.app).__name__,
         "takes no chat history, and an item has one. Use a chat engine, or leave it out on purpose",
         "input=lambda item: opengrade.chat_input(item).question",
     )
+    return calling.HistoryError(str(error))

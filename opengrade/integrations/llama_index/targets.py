@@ -14,6 +14,7 @@ from llama_index.core.tools import BaseTool
 from llama_index.core.workflow import InputRequiredEvent, Workflow, WorkflowTimeoutError
 
 from opengrade.integrations.calling import full_run_note
+from opengrade.integrations.conversation import current_conversation, kept
 from opengrade.integrations.llama_index import inputs, stock
 from opengrade.integrations.llama_index.isolation import holds_conversation, isolated
 from opengrade.integrations.llama_index.memories import system_turns
@@ -70,22 +71,25 @@ def _engine(adapted: Adapted, retrieval_only: bool) -> Target:
     check_answer_step(adapted)
     awaits, copies = _is_async_only(app), chats or holds_conversation(app)
     blocking, awaited = ("chat", "achat") if chats else ("query", "aquery")
+    remembers = holds_conversation(vars(app))
     seeded = system_turns(vars(app).get("_memory") or vars(app).get("memory"))
 
     def arguments(_: Adapted, item: DatasetItemResponse) -> list[Any]:
         if not chats:
             return [inputs.question_for(adapted, item)]
+        if remembers and (conversation := current_conversation.get()) is not None:
+            item = conversation.unheard(item)
         question, *history = inputs.chat_for(adapted, item)
         # A history replaces all that the memory held.
         return [question, *([*seeded, *turns] for turns in history)]
 
     def call(item: DatasetItemResponse) -> Any:
-        ask = getattr(isolated(app) if copies else app, blocking)
+        ask = getattr(_own_copy(app) if copies else app, blocking)
         with watching(adapted.answer_step, stops=retrieval_only, in_workflow=False):
             return answer_of(ask(*arguments(adapted, item)), adapted, lenient=retrieval_only)
 
     async def acall(item: DatasetItemResponse) -> Any:
-        ask = getattr(isolated(app) if copies else app, awaited)
+        ask = getattr(_own_copy(app) if copies else app, awaited)
         with watching(adapted.answer_step, stops=retrieval_only, in_workflow=False):
             result = await ask(*arguments(adapted, item))
             return await await_answer_of(result, adapted, lenient=retrieval_only)
@@ -103,7 +107,7 @@ def _workflow(adapted: Adapted, retrieval_only: bool) -> Target:
         with watching(adapted.answer_step, stops=stops, in_workflow=True):
             given = keywords(item)
             try:
-                result, events = await _finished(isolated(app).run(**given))
+                result, events = await _finished(_own_copy(app).run(**given))
             except WorkflowTimeoutError as error:
                 raise keywords.explain_timeout(error, given) from None
             return await await_answer_of(result, adapted, lenient=retrieval_only, events=events)
@@ -111,6 +115,11 @@ def _workflow(adapted: Adapted, retrieval_only: bool) -> Target:
     note = full_run_note(_name(app)) if retrieval_only and not stops else None
     check = _check(adapted, lambda _, item: keywords(item))
     return Target(_name(app), call, is_async=True, check=check, note=note)
+
+
+def _own_copy(app: Any) -> Any:
+    """The copy of the app for this item, which all the turns of a conversation share."""
+    return kept("llama_index app", lambda: isolated(app))
 
 
 async def _finished(handler: Any) -> tuple[Any, list[Any]]:

@@ -17,6 +17,7 @@ from opengrade.models.privacy import CONTENT_NOTE
 from opengrade.models.runs import Run
 from opengrade.models.traces import Trace
 from opengrade.scoring.cases import is_retrieval_only
+from opengrade.server.pages.agents import compared_calls, conversation_around
 from opengrade.server.pages.selection import Selecting
 from opengrade.server.pages.visit import Visit, Visiting, go_to
 
@@ -72,6 +73,8 @@ def item_page(
         undo=undo if undo in labels else None,
         place=place,
         repeats=visit.repeats_to_open(experiment, neighbours, selection.metric),
+        tools=compared_calls(item, run, experiment),
+        turns=conversation_around(visit, experiment, sheet, item_id, repeat),
         why_no_documents=_why_no_documents(experiment, run),
     )
 
