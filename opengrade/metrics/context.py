@@ -27,6 +27,8 @@ def with_context(case: Case) -> Case:
     known = sorted({unescaped(text) for text in known if len(text) >= SHORT}, key=len)[::-1]
     lines = (line.strip() for prompt in prompts for line in _without(prompt, known).splitlines())
     rest = "\n".join(dict.fromkeys(line for line in lines if not _LABEL.fullmatch(line)))
+    if case.documents is None and any(map(_WORD.search, prompts)):
+        case = replace(case, documents=[])  # An empty frame shows that nothing was given.
     return _extended(case, [Document(None, rest)])
 
 

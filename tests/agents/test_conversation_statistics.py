@@ -65,9 +65,9 @@ def test_an_exported_baseline_and_the_gate_count_conversations(og, tmp_path):
     result = og.evaluate(**options, task=one_chat_fails, baseline=tmp_path / "baseline.json")
     row = result.comparison.metrics[0]
     assert (row.n_paired, row.n_worse, row.status) == (8, 1, "unchanged")
-    assert result.gate({"regression": {}}).passed
+    assert result.check({"regression": {}}).passed
     worse = og.evaluate(**options, task=lambda item: "no", baseline="before")
-    assert not worse.gate({"regression": {}}).passed
+    assert not worse.check({"regression": {}}).passed
 
 
 def test_a_sweep_stops_early_between_conversations_and_ties_by_them(og):
