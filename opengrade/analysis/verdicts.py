@@ -59,10 +59,10 @@ def _paired_fields(
     columns = pairing.values(name) if measure == "mean_score" else pairing.passes(name)
     ours, theirs = pairing.per_unit(*columns)
     if len(ours) == 0:
-        fields = {"status": "insufficient_n", "reason": "no item was scored on both sides"}
-        return fields | _unpaired_means(pairing, name, measure)
-    fields = _counts(ours, theirs, lower)
-    fields["n_items_paired"] = int((~np.isnan(columns[0]) & ~np.isnan(columns[1])).sum())
+        refusal = {"status": "insufficient_n", "reason": "no item was scored on both sides"}
+        return refusal | _unpaired_means(pairing, name, measure)
+    n_items = int((~np.isnan(columns[0]) & ~np.isnan(columns[1])).sum())
+    fields = _counts(ours, theirs, lower) | {"n_items_paired": n_items}
     if len(ours) < MIN_PAIRS:
         reason = f"a test needs {MIN_PAIRS} {pairing.candidate.unit}s scored on both sides"
         return fields | {"status": "insufficient_n", "reason": reason}

@@ -77,4 +77,4 @@ def test_a_sweep_stops_early_between_conversations_and_ties_by_them(og):
     options = {"task": task, "metrics": ["exact_match"], "early_stop": True}
     result = og.sweep(dataset=conversations([7] * 40), grid={"failing": [0, 2, 40]}, **options)
     assert [run.stopped_after for run in result.runs] == [None, None, 7 * 20]
-    assert result.tied == result.runs[:2]
+    assert result.tied_with_best() == result.runs[:2]

@@ -46,11 +46,13 @@ def compared_calls(
     missing = (call for wanted, call in enumerate(expected) if wanted not in met.values())
     beside = [expected[met[at]] if at in met else next(missing, None) for at in range(len(made))]
     return [
-        CallRow(
-            wanted and describe_call(wanted), call and describe_call(call), call or {}, at in met
-        )
+        CallRow(_written(wanted), _written(call), call or {}, at in met)
         for at, (wanted, call) in enumerate(zip_longest([*beside, *missing], made))
     ]
+
+
+def _written(call: ToolCall | None) -> str | None:
+    return None if call is None else describe_call(call)
 
 
 def conversation_around(
