@@ -87,6 +87,20 @@ def test_an_unused_dataset_grows_in_place(store, project):
     assert ids(store.get_items(before.id)) == ["a", "b"]
 
 
+def test_added_items_can_be_changed_and_follow_a_new_version(store, project):
+    first = store.save_dataset(dataset(project), [item("a")])
+    store.append_items(first.id, [item("b"), item("c")])
+    store.replace_item(first.id, "b", item("b", input="corrected"))
+    without_c = store.replace_item(first.id, "c", None)
+    assert store.replace_item(first.id, "c", None) == without_c
+    with pytest.raises(OpengradeAPIError, match="404"):
+        store.replace_item(first.id, "c", item("c"))
+    edited = store.save_dataset(dataset(project, content_hash="edited"), [item("z")])
+    latest = store.get_items(store.list_datasets(project.id)[0].id)
+    assert (ids(store.get_items(edited.id)), ids(latest)) == (["z"], ["z", "b"])
+    assert latest[1].input == "corrected"
+
+
 def test_a_used_dataset_stays_as_it_was_and_its_next_version_grows(store, project):
     used = add_experiment(store, project).dataset_id
     assert store.append_items(used, [item("a")]).id == used
