@@ -9,9 +9,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from opengrade.models.plain import MAX_DEPTH
+from opengrade.models.plain import MAX_DEPTH, dumps
 
 _NUMBERS = frozenset({int, float, bool, type(None)})
+_MANY, _AT_ONCE = 16, 512
 _LEAST_BYTES = 2
 """Of any member in JSON: one character and a comma."""
 
@@ -70,6 +71,10 @@ class Shortener:
         return entries
 
     def _members(self, value: Iterable[Any], depth: int) -> list[Any]:
+        if type(value) is list and len(value) > _MANY and type(value[0]) in _NUMBERS:
+            start = value[: max(self.room, 0) // _LEAST_BYTES + 1]
+            if _NUMBERS.issuperset(map(type, start)):
+                return self._numbers(start)
         members = []
         for member in value:
             self.room -= _LEAST_BYTES
@@ -77,6 +82,14 @@ class Shortener:
                 break
             members.append(member if type(member) in _NUMBERS else self.take(member, depth))
         return members
+
+    def _numbers(self, numbers: list[Any]) -> list[Any]:
+        """Measure many at once, since a float takes ten times the least that a member can."""
+        end = 0
+        while end < len(numbers) and self.room >= 0:
+            self.room -= len(dumps(numbers[end : end + _AT_ONCE])) - 1
+            end += _AT_ONCE
+        return numbers[:end]
 
 
 @lru_cache(maxsize=512)
