@@ -254,6 +254,13 @@ def test_five_items_give_bounds_that_hold_95_totals_in_100(sigma):
     assert np.mean([b.low <= t <= b.high for b, t in zip(bounds, costs.sum(1), strict=True)]) > 0.94
 
 
+def test_an_estimate_tries_whole_conversations(billed):
+    og, app, bill = billed
+    dataset = [{"turns": [{"input": f"Order {n}?"}, {"input": "And then?"}]} for n in range(20)]
+    estimate = og.estimate(dataset=dataset, task=app, metrics=["answer_relevance"], items=2)
+    assert (len(bill), estimate.n_sampled, estimate.calls.expected) == (8, 4, 80)
+
+
 def test_an_estimate_says_what_it_cannot_tell():
     estimate = Opengrade().estimate(dataset=QUESTION, task=app_at("http://localhost:1/v1"))
     assert (estimate.tokens.expected, estimate.cost_usd) == (1100, None)
