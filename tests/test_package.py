@@ -41,7 +41,8 @@ def test_the_demo_finds_the_harmful_reranker_and_ranks_a_sweep(og):
     assert "extractive" in text
     assert "found, then dropped by shortest_first" in text
     assert og.compare("bm25+reranker", "alias:demo").metrics[0].status == "regression"
-    assert len(og.client.experiments.list()) == 6
+    assert len(og.client.experiments.list()) == 8
+    assert 0 < len(og.traces(failed="context_overlap")) < len(og.traces(live=True)) == 240
 
 
 def test_every_public_name_has_a_docstring():
