@@ -58,7 +58,9 @@ def _html_text(path: Path) -> str:
 
     reader = Reader()
     # A browser reads `<![...>` as a comment. Python's parser raises on all but a few such marks.
-    reader.feed(_plain_text(path).replace("<![", "<! ["))
+    page, end, rest = _plain_text(path).replace("<![", "<! [").rpartition(">")
+    # No tag can end in the rest, and the parser would search all of it again at each `<`.
+    reader.feed(page + end + rest.replace("<", "&lt;"))
     reader.close()
     return "\n\n".join(filter(None, map(_tidy, "".join(pieces).split("\n\n"))))
 
