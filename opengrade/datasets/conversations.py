@@ -139,14 +139,22 @@ def check_turns(items: Sequence[DatasetItemResponse], table: Table) -> None:
     for index, item in enumerate(items):
         if (conversation := conversation_of(item)) is None:
             continue
-        number = str(item.metadata.get(TURN)).removesuffix(".0")
-        if not (number.isdecimal() and len(number) < 10) or (conversation, int(number)) in seen:
-            problem = f"needs a number of its own within the conversation {conversation!r}."
+        number = _whole_number(item.metadata.get(TURN))
+        if number is None or (conversation, number) in seen:
+            problem = f"needs a whole number of its own within the conversation {conversation!r}."
             raise table.fault(index, TURN, problem)
         if question_of(item.input) is None and not item.hidden_gold:
             raise DatasetError(
                 f"{table.label}, {table.position(index)}: turn {number} has no question in text. "
                 "Give it one, alone or under 'question'."
             )
-        item.metadata |= {TURN_OF: conversation, TURN: int(number)}
-        seen.add((conversation, int(number)))
+        item.metadata |= {TURN_OF: conversation, TURN: number}
+        seen.add((conversation, number))
+
+
+def _whole_number(cell: Any) -> int | None:
+    try:
+        number = float(cell)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return int(number) if number.is_integer() and 0 <= number <= MAX_ROWS else None

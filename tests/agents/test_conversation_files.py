@@ -100,7 +100,7 @@ def test_a_count_of_turns_beside_a_question_is_only_metadata():
         ({"turns": ["One?"], "expected_output": "Yes"}, "Put that in the turn"),
         ({"turns": ["One?", {"expected_output": "Yes"}]}, "input"),
         ({"turns": [{"input": {"city": "Oslo"}}]}, "no question in text"),
-        ({"input": "One?", "turn_of": "a"}, "a number of its own"),
+        ({"input": "One?", "turn_of": "a"}, "a whole number of its own"),
     ],
 )
 def test_a_conversation_that_cannot_be_run_is_refused(row, message):

@@ -54,8 +54,11 @@ def plain_loop(url):
 
 def langchain_agent(url):
     model = pytest.importorskip("langchain_openai").ChatOpenAI(base_url=url, api_key="none")
-    create_agent = pytest.importorskip("langchain.agents").create_agent
-    return create_agent(model, [order_status, refund_order])
+    agents = pytest.importorskip("langchain.agents")
+    if hasattr(agents, "create_agent"):
+        return agents.create_agent(model, [order_status, refund_order])
+    graphs = pytest.importorskip("langgraph.prebuilt")
+    return graphs.create_react_agent(model, [order_status, refund_order])
 
 
 def llama_index_agent(url):
@@ -149,6 +152,21 @@ def test_an_error_that_langchain_handles_is_a_failed_call(og, method):
 
     result = og.evaluate(dataset=ROWS, task=ask, metrics=["tool_call_success"])
     assert result.metrics["tool_call_success"] == 0
+
+
+def test_a_legacy_executors_call_to_an_unknown_tool_is_one_failed_call(og, endpoint):
+    agents = pytest.importorskip("langchain_classic.agents")
+    model = pytest.importorskip("langchain_openai").ChatOpenAI(base_url=endpoint.url, api_key="x")
+    from langchain_core.prompts import ChatPromptTemplate
+    from langchain_core.tools import tool
+
+    tools = [tool(order_status)]
+    prompt = ChatPromptTemplate(["{input}", ("placeholder", "{agent_scratchpad}")])
+    agent = agents.create_tool_calling_agent(model, tools, prompt)
+    script(endpoint, lambda order: ("track", {"order_id": order}))
+    executor = agents.AgentExecutor(agent=agent, tools=tools, stream_runnable=False)
+    (run,) = og.evaluate(dataset=ROWS[:1], task=executor).items
+    assert [(c["name"], c["success"]) for c in run.context["tool_calls"]] == [("track", False)]
 
 
 def test_structured_output_is_no_tool_call(og, endpoint):
