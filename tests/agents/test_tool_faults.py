@@ -199,3 +199,31 @@ def test_stored_spans_give_the_same_calls(og, endpoint, build):
     (run,) = og.evaluate(dataset=ROWS[:1], task=build(endpoint.url)).items
     (trace,) = og.traces()
     assert observe_spans(trace.spans).context["tool_calls"] == run.context["tool_calls"]
+
+
+def test_a_result_that_is_marked_as_an_error_on_the_wire_is_a_failed_call(og, endpoint):
+    from opengrade.evidence.spans import observe_spans
+
+    client = pytest.importorskip("anthropic").Anthropic(base_url=endpoint.url, api_key="none")
+    uses = [{"type": "tool_use", "id": id_, "name": "track", "input": {"n": id_}} for id_ in "ab"]
+    replies = iter([uses, [{"type": "text", "text": "One of them is in Oslo."}]])
+    endpoint.reply = lambda request: {"role": "assistant", "content": next(replies), "usage": {}}
+    options = {"model": "m", "max_tokens": 9, "tools": [{"name": "track", "input_schema": {}}]}
+    results = [
+        {"type": "tool_result", "tool_use_id": "b", "content": "Down.", "is_error": True},
+        {"type": "tool_result", "tool_use_id": "a", "content": "Oslo."},
+    ]
+
+    def ask(question):
+        messages = [{"role": "user", "content": question}]
+        reply = client.messages.create(messages=messages, **options)
+        messages += [{"role": "assistant", "content": reply.content}]
+        messages += [{"role": "user", "content": results}]
+        return client.messages.create(messages=messages, **options).content[0].text
+
+    (run,) = og.evaluate(dataset=ROWS[:1], task=ask).items
+    assert run.context["tool_calls"] == [
+        {"name": "track", "success": True, "arguments": {"n": "a"}, "result": "Oslo."},
+        {"name": "track", "success": False, "arguments": {"n": "b"}, "error": "Down."},
+    ]
+    assert observe_spans(og.traces()[0].spans).context["tool_calls"] == run.context["tool_calls"]
