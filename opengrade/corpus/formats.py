@@ -1,5 +1,6 @@
 """The text of one file: plain text, Markdown, HTML or PDF."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -11,6 +12,7 @@ MAX_PAGES = 20_000
 FORMATS = "text, Markdown, HTML or PDF"
 
 _OR_REMOVE = "or take it out of the corpus."
+_NO_CHARACTER = re.compile(r"&#\d{100,};?")  # `int` refuses thousands of digits
 _UNSEEN_TAGS = frozenset({"script", "style", "template"})
 _BLOCK_TAGS = frozenset(
     """address article aside blockquote caption dd details div dl dt fieldset figcaption figure
@@ -58,7 +60,8 @@ def _html_text(path: Path) -> str:
 
     reader = Reader()
     # A browser reads `<![...>` as a comment. Python's parser raises on all but a few such marks.
-    page, end, rest = _plain_text(path).replace("<![", "<! [").rpartition(">")
+    source = _plain_text(path).replace("<![", "<! [")
+    page, end, rest = _NO_CHARACTER.sub("\N{REPLACEMENT CHARACTER}", source).rpartition(">")
     # No tag can end in the rest, and the parser would search all of it again at each `<`.
     reader.feed(page + end + rest.replace("<", "&lt;"))
     reader.close()

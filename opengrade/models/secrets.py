@@ -17,10 +17,10 @@ HIDDEN = "[hidden]"
 
 _SECRET_NAME = re.compile(
     r"(^|_)(api_?key|apikey|secret(_access)?(_key)?|access_key|private_key|subscription_key"
-    r"|password|passwd|passphrase|authorization|credentials?|cookie|token)$"
+    r"|password|passwd|passphrase|authorization|credentials?|cookie|token)\Z"
 )
 _TOKENIZER_NAME = re.compile(r"(^|_)(eos|bos|pad|unk|sep|stop|per|max|first)_token$")
-_MAYBE_SECRET_NAME = re.compile(r"(?i)(key|keys|auth)$")
+_MAYBE_SECRET_NAME = re.compile(r"(?i)(key|keys|auth)\Z")
 _LOOKUP_NAME = re.compile(
     r"(?i)(^|_)(cache|index|s3|object|file|sort|partition|id|prompt"
     r"|doc|document|chunk|item|row|page|source|parent|primary)_?keys?$"
