@@ -62,7 +62,7 @@ def _paired_fields(
         refusal = {"status": "insufficient_n", "reason": "no item was scored on both sides"}
         return refusal | _unpaired_means(pairing, name, measure)
     n_items = int((~np.isnan(columns[0]) & ~np.isnan(columns[1])).sum())
-    fields = _counts(ours, theirs, lower) | {"n_items_paired": n_items}
+    fields: dict[str, Any] = _counts(ours, theirs, lower) | {"n_items_paired": n_items}
     if len(ours) < MIN_PAIRS:
         reason = f"a test needs {MIN_PAIRS} {pairing.candidate.unit}s scored on both sides"
         return fields | {"status": "insufficient_n", "reason": reason}
