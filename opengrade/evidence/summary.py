@@ -31,7 +31,8 @@ def summarize(spans: Sequence[Span]) -> TraceSummary:
             line.user_id = line.user_id or _text(span, USER_IDS)
             line.session_id = line.session_id or _text(span, SESSION_IDS)
     if has_usage:
-        usage = usage_of(usage_outline([span for span, _ in parents_first(spans)]))
+        ordered = [span for span, _ in parents_first(spans)] if len(spans) > 1 else spans
+        usage = usage_of(usage_outline(ordered))
         tokens = usage.get("total_tokens", math.inf)
         line.tokens = int(tokens) if tokens < math.inf else None
         line.cost_usd = usage.get("cost_usd")

@@ -1,5 +1,6 @@
 """The tokens and cost of a run."""
 
+import math
 from typing import Any
 
 from opengrade.evidence.lists import ancestors
@@ -29,7 +30,7 @@ def usage_of(steps: list[Step]) -> dict[str, Any]:
     if len(reports) > 1:
         _merge_second_reports(reports)
     _fill_in_prices(reports)
-    return _totals(reports) if reports else {}
+    return _totals(reports) if len(reports) > 1 else next(iter(reports.values()), {})
 
 
 def _merge_second_reports(reports: dict[Step, Amounts]) -> None:
@@ -63,7 +64,7 @@ def _fill_in_prices(reports: dict[Step, Amounts]) -> None:
     for step in priced:
         cost = (step.attributes or {})[PRICED_COST]
         is_stated = step in stated or not stated.isdisjoint(ancestors(step))
-        if not is_stated and isinstance(cost, int | float) and 0 <= cost < float("inf"):
+        if not is_stated and isinstance(cost, int | float) and 0 <= cost < math.inf:
             reports[step]["cost_usd"] = cost
 
 
@@ -97,7 +98,7 @@ def _amounts(step: Step) -> Amounts:
     amounts = {}
     for name, keys in _ATTRIBUTES.items():
         for value in (getattr(step.call, name, None), *map(attributes.get, keys)):
-            if isinstance(value, int | float) and 0 <= value < float("inf"):
+            if isinstance(value, int | float) and 0 <= value < math.inf:
                 amounts[name] = value
                 break
     if "prompt_tokens" in amounts and "completion_tokens" in amounts:

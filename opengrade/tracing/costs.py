@@ -38,5 +38,7 @@ def _billed_tokens(step: Step) -> Tokens | None:
 
 def _count(step: Step, field: str) -> int | None:
     stated = map((step.attributes or {}).get, names.USAGE[field])
-    counts = (getattr(step.call, field, None), *stated)
-    return next((count for count in counts if isinstance(count, int) and 0 <= count < 2**53), None)
+    for count in (getattr(step.call, field, None), *stated):
+        if isinstance(count, int) and 0 <= count < 2**53:
+            return count
+    return None

@@ -20,11 +20,15 @@ _LEAST_BYTES = 2
 class Shortener:
     """Copies a value's members in order, until their JSON is sure to be over `room` bytes."""
 
-    __slots__ = ("room",)
+    __slots__ = ("is_plain", "keys", "room", "texts")
 
     def __init__(self, room: int) -> None:
         self.room = room
         """Below zero once something may have been left out."""
+        self.keys: list[Any] = []
+        self.texts: list[str] = []
+        self.is_plain = True
+        """Whether the copy holds no text but `keys` and `texts`. Other objects get theirs later."""
 
     def take(self, value: Any, depth: int = 0) -> Any:
         """Raises RecursionError for a value that is nested too deeply, or holds itself."""
@@ -38,13 +42,22 @@ class Shortener:
         if isinstance(value, (list, tuple)):
             return self._members(value, depth + 1)
         if isinstance(value, (str, bytes, bytearray)):
-            room, self.room = self.room, self.room - len(value)
-            return value if self.room >= 0 else value[: max(room, 0)]
+            return self._text(value)
         if (read_fields := field_reader(kind)) is not None:
             return self._entries(read_fields(value), depth + 1)
         return self._collection(value, depth + 1)
 
+    def _text(self, value: Any) -> Any:
+        room, self.room = self.room, self.room - len(value)
+        start = value if self.room >= 0 else value[: max(room, 0)]
+        if type(start) is str:
+            self.texts.append(start)
+        else:
+            self.is_plain = False
+        return start
+
     def _collection(self, value: Any, depth: int) -> Any:
+        self.is_plain = False
         if isinstance(value, Mapping):
             return self._entries(value, depth)
         if isinstance(value, set | frozenset | deque) and len(value) * _LEAST_BYTES > self.room:
@@ -60,12 +73,14 @@ class Shortener:
         entries = dict(
             value if len(value) < self.room else islice(value.items(), 1 + abs(self.room))
         )
+        self.keys += entries
         for place, (key, member) in enumerate(entries.items()):
             self.room -= _LEAST_BYTES
             if self.room < 0:
                 return dict(islice(entries.items(), place))
             if type(member) is str and len(member) <= self.room:
                 self.room -= len(member)
+                self.texts.append(member)
             elif type(member) not in _NUMBERS:
                 entries[key] = self.take(member, depth)
         return entries

@@ -6,6 +6,7 @@ own queue and thread, so that a slow one holds up neither the app nor the other.
 
 import time
 from collections.abc import Callable, Sequence
+from operator import length_hint
 from typing import Any
 
 from opengrade.models.privacy import hide_trace_score
@@ -176,5 +177,5 @@ def _span_channel(what: str, deliver: Callable[[list[Span]], object], **sort: An
 def _size(span: Span) -> int:
     """Roughly the memory that the span holds."""
     values = span.attributes.values()
-    texts = sum([len(value) for value in values if type(value) is str])
+    texts = sum(map(length_hint, values))
     return _CHARS_PER_SPAN + _CHARS_PER_ATTRIBUTE * len(values) + texts

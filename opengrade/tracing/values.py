@@ -20,10 +20,11 @@ _SNAPSHOT_DEPTH = 4
 _CONTAINERS = (dict, list, tuple)
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 
-# One step's output is the next one's input, so a long text tends to come again at once.
-_LONG = 1024
-_scrub_long_text = lru_cache(maxsize=4)(scrub_text)
-_long_json_may_hold_secret = lru_cache(maxsize=4)(json_may_hold_secret)
+# One step's output is the next one's input, so a text tends to come again soon, alone or in JSON.
+_LONG = 256
+_scrub_long_text = lru_cache(maxsize=32)(scrub_text)
+_scrub_short_text = lru_cache(maxsize=256)(scrub_text)
+_keys_may_hold_secret = lru_cache(maxsize=32)(json_may_hold_secret)
 
 
 def snapshot(value: Any, _room: int = _SNAPSHOT_MEMBERS, _depth: int = 0) -> Any:
@@ -55,22 +56,33 @@ def safe_text(text: str, limit: int = MAX_VALUE_BYTES) -> str:
     """`text` without credentials, as valid Unicode of at most `limit` bytes."""
     if len(text) > limit + _OVERHANG:
         return _cut(scrub_text(text[: limit + _OVERHANG]).encode(errors="replace"), limit)
-    text = scrub_text(text) if len(text) < _LONG else _scrub_long_text(text)
+    text = _scrub_short_text(text) if len(text) < _LONG else _scrub_long_text(text)
     return text if text.isascii() and len(text) <= limit else _capped(text, limit)
 
 
 def safe_json(value: Any, limit: int = MAX_VALUE_BYTES) -> str:
     """`value` as JSON without credentials. Past `limit` bytes it ends in `CUT`."""
-    start, is_whole = _start_of(value, limit + _OVERHANG)
+    shortener = Shortener(limit + _OVERHANG)
+    start, is_whole = _start_of(value, shortener)
     try:
         encoded = orjson.dumps(start, default=plain)
     except TypeError:
-        encoded = orjson.dumps(plain(start))
-    text = encoded[: limit + _OVERHANG].decode(errors="ignore")
-    if json_may_hold_secret(text) if len(text) < _LONG else _long_json_may_hold_secret(text):
+        encoded, shortener.is_plain = orjson.dumps(plain(start)), False
+    if shortener.is_plain:
+        is_suspect = _saw_secret(shortener)
+    else:
+        is_suspect = json_may_hold_secret(encoded[: limit + _OVERHANG].decode(errors="ignore"))
+    if is_suspect:
         encoded = orjson.dumps(scrub(orjson.loads(encoded)))
-        text = encoded[: limit + _OVERHANG].decode(errors="ignore")
-    return text if is_whole and len(encoded) <= limit else _cut(encoded, limit)
+    return encoded.decode() if is_whole and len(encoded) <= limit else _cut(encoded, limit)
+
+
+def _saw_secret(shortener: Shortener) -> bool:
+    """False only if `scrub` would change none of the keys and texts that were copied."""
+    for text in shortener.texts:
+        if (_scrub_short_text(text) if len(text) < _LONG else _scrub_long_text(text)) != text:
+            return True
+    return _keys_may_hold_secret('":'.join([*shortener.keys, ""]))  # as JSON ends each key
 
 
 def safe_attribute(value: Any) -> Any:
@@ -79,7 +91,7 @@ def safe_attribute(value: Any) -> Any:
         return safe_text(value)
     if type(value) in _SCALARS:
         return plain(value)
-    start, is_whole = _start_of(value, MAX_VALUE_BYTES)
+    start, is_whole = _start_of(value, Shortener(MAX_VALUE_BYTES))
     if not is_whole:
         return safe_json(value)
     value = plain(start)
@@ -93,12 +105,12 @@ def safe_attribute(value: Any) -> Any:
     return safe_json(value)
 
 
-def _start_of(value: Any, size: int) -> tuple[Any, bool]:
-    """Return enough of a value to fill `size` bytes of JSON, and whether that is all of it."""
-    shortener = Shortener(size)
+def _start_of(value: Any, shortener: Shortener) -> tuple[Any, bool]:
+    """Return enough of a value to fill the shortener's room, and whether that is all of it."""
     try:
         return shortener.take(value), shortener.room >= 0
     except Exception:  # `plain` has a stand-in for whatever it was
+        shortener.is_plain = False
         return plain(value), True
 
 

@@ -228,3 +228,25 @@ def test_an_array_is_written_as_the_start_of_its_list(shape):
     array = np.arange(np.prod(shape, dtype=int)).reshape(shape)
     whole, text = json.dumps(array.tolist(), separators=(",", ":")), safe_json(array)
     assert text == whole or (whole.startswith(text.removesuffix("… [cut]")) and len(text) > 32_000)
+
+
+TEXTS = st.lists(st.sampled_from([*PARTS, KEY, "word " * 60]), max_size=4).map("".join)
+NESTED = st.recursive(
+    TEXTS, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(TEXTS, inner, max_size=3)
+)
+
+
+@settings(max_examples=300, derandomize=True, deadline=None)
+@given(NESTED)
+def test_json_hides_all_that_scrubbing_its_value_would(value):
+    assert json.loads(safe_json(value)) == secrets.scrub(value)
+
+
+class Quoting:
+    def __repr__(self):
+        return f"Client({KEY})"
+
+
+@pytest.mark.parametrize("odd", [Quoting(), KEY.encode(), {KEY}, {1: KEY}, np.str_(KEY)])
+def test_a_credential_is_hidden_in_text_that_appears_only_on_conversion(odd):
+    assert KEY not in safe_json({"plain": "text", "odd": [odd]})

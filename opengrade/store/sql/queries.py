@@ -4,9 +4,10 @@ import re
 import sqlite3
 import unicodedata
 from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import Any, TypeAlias
 
-from sqlalchemy import ColumnElement, Connection, Delete, Row, Select, Table, select
+from sqlalchemy import ColumnElement, Connection, Delete, Row, Select, Table, bindparam, select
 
 from opengrade.models.errors import OpengradeAPIError
 from opengrade.store.sql.database import Database
@@ -28,12 +29,18 @@ class Part:
 
 def find(connection: Connection, table: Table, id_: str, *columns: str) -> AnyRow:
     """The row with that id, or 404."""
-    query = select(*(table.c[name] for name in columns)) if columns else select(table)
-    row = connection.execute(query.where(table.c.id == id_)).first()
+    row = connection.execute(_by_id(table, columns), {"id": id_}).first()
     if row is None:
         kind = table.name.removesuffix("s").replace("_", " ")
         raise OpengradeAPIError(404, f"There is no {kind} with the id {id_!r}.")
     return row
+
+
+@cache
+def _by_id(table: Table, columns: tuple[str, ...]) -> Query:
+    """Built once, since building it takes longer than running it."""
+    query = select(*(table.c[name] for name in columns)) if columns else select(table)
+    return query.where(table.c.id == bindparam("id"))
 
 
 def key_of(connection: Connection, table: Table, id_: str) -> int:
