@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 from opengrade.apps.arguments import Arguments
 from opengrade.apps.service.task import Service
 from opengrade.concurrency.loops import wait_for
+from opengrade.evidence.calls import is_named
 from opengrade.evidence.observe import mark_answer_step
 from opengrade.integrations.calling import (
     AppShapeError,
@@ -24,7 +25,7 @@ from opengrade.models.items import DatasetItemResponse
 from opengrade.models.names import DOCUMENT_KEYS
 from opengrade.models.secrets import describe_error
 from opengrade.models.signatures import read_signature, read_type_hints
-from opengrade.tracing.record import current_step
+from opengrade.tracing.record import RunRecord, current_step
 
 _WEB_APPS = (["scope", "receive", "send"], ["environ", "start_response"])
 _RUNS_IN_FULL = (
@@ -51,7 +52,7 @@ def function_target(app: Any, retrieval_only: bool) -> Target:
         if adapted.output is not None:
             result = chosen_output(adapted, result)
         if adapted.answer_step is not None and (root := current_step.get()):
-            mark_answer_step(root.record, adapted.answer_step)
+            _mark_if_it_ran(root.record, adapted.answer_step)
         return _record_documents(result) if ranks else result
 
     def call(item: DatasetItemResponse) -> Any:
@@ -77,6 +78,12 @@ def function_target(app: Any, retrieval_only: bool) -> Target:
     note = _RUNS_IN_FULL if retrieval_only and _is_declared_to_answer(adapted) else None
     name = "experiment" if name == "<lambda>" else name
     return Target(name, acall if awaits else call, awaits, check, note)
+
+
+def _mark_if_it_ran(record: RunRecord, name: str) -> None:
+    """A function's steps are not known beforehand, so only other runs show that one was skipped."""
+    if any(is_named(step, name) for step in record.steps or ()):
+        mark_answer_step(record, name)
 
 
 def _is_declared_to_answer(adapted: Adapted) -> bool:

@@ -33,7 +33,11 @@ def add_corpus(
     if prompts and run.documents_source != "explicit":
         # The query is not left out: where it is only the last text embedded, it may be a chunk.
         asked = asked_in(item_input)
-        if merged := _with_stretches(documents or [], "\n".join(prompts), asked, finder):
+        # An app may return only the sources that it cites, under ids of its own making.
+        is_returned = run.evidence is not None and run.evidence.only_returned
+        if is_returned and (stretches := _with_stretches([], "\n".join(prompts), asked, finder)):
+            documents, run.stages = stretches, []
+        elif merged := _with_stretches(documents or [], "\n".join(prompts), asked, finder):
             documents, run.documents_source = merged, "prompt"
     set_documents(run, documents and _preferring(is_gold, documents), prompts)
 

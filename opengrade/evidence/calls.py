@@ -68,7 +68,7 @@ def calls_of(steps: list[Step], answer_step: str | None = None) -> list[Call]:
     """The calls that could have answered, in order. Those inside a search are part of it."""
 
     def is_marked(step: Step) -> bool:
-        return step.answers or answer_step in (step.name, step.name.rpartition(".")[2])
+        return step.answers or is_named(step, answer_step)
 
     candidates = [step for step in steps if step.call is not None or is_marked(step)]
     candidates = [step for step in candidates if not is_retrieving(step)]
@@ -80,6 +80,11 @@ def calls_of(steps: list[Step], answer_step: str | None = None) -> list[Call]:
         if call is not None:
             calls.append(Call(step, call, marks[-1] if marks else None))
     return calls
+
+
+def is_named(step: Step, name: str | None) -> bool:
+    """Whether this is the step's name, with or without that of its class."""
+    return name in (step.name, step.name.rpartition(".")[2])
 
 
 def _stand_in(step: Step, marked: list[Step]) -> ModelCall | None:

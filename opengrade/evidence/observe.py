@@ -6,6 +6,7 @@ from typing import Any
 from opengrade.evidence.documents import Choice, Chooser, answer_checksum
 from opengrade.evidence.lists import DocumentList, document_lists, ended, identity, stages_of
 from opengrade.evidence.query import search_query
+from opengrade.evidence.sources import returned_sources
 from opengrade.evidence.tools import tool_calls_of
 from opengrade.evidence.usage import USAGE_ATTRIBUTES, usage_of
 from opengrade.models.answers import answer_text, stored_output
@@ -78,8 +79,9 @@ def mark_answer_step(record: RunRecord, name: str) -> None:
 
 def observe_steps(steps: list[Step], declared: Declared) -> Observation:
     """Read a run from its steps, which are in the order that they began. Changes none of them."""
-    lists = document_lists(steps)
     output = _output(steps, declared.output)
+    searched = document_lists(steps)
+    lists = searched or returned_sources(steps, output)
     chooser = Chooser(steps, lists, output, declared.answer_step)
     is_explicit = declared.documents is not None
     choice = chooser.declared(declared.documents or []) if is_explicit else chooser.choose()
@@ -92,6 +94,8 @@ def observe_steps(steps: list[Step], declared: Declared) -> Observation:
     context = usage_of(steps)
     if tool_calls := tool_calls_of(steps, output):
         context["tool_calls"] = tool_calls
+    if (evidence := chooser.evidence(choice)) is not None:
+        evidence.only_returned = bool(lists) and not searched
     return Observation(
         choice.documents,
         choice.source,
@@ -101,7 +105,7 @@ def observe_steps(steps: list[Step], declared: Declared) -> Observation:
         final_step,
         context,
         calls,
-        chooser.evidence(choice),
+        evidence,
     )
 
 

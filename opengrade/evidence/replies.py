@@ -27,6 +27,7 @@ def run_texts(steps: list[Step], given: Any = None) -> RunTexts:
         exchanges=[(said.get(step, ""), _prompt(call)) for step, call in calls],
         asked=list(texts_in([*(step.input for step in steps[:1]), plain(given)])),
         early=[reply for step, reply in said.items() if step.start_ns < searched_at],
+        has_search=bool(searches),
     )
 
 

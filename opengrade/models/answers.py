@@ -46,6 +46,7 @@ class RunTexts:
     """What the app was given: the question, the history, and any other input."""
     early: Sequence[str] = ()
     """The replies that no search came before, such as a router's."""
+    has_search: bool = False
 
     def has_reply_in(self, text: str) -> bool:
         """Whether a text is one of the replies, or holds one that is long enough to tell."""
@@ -217,8 +218,8 @@ def _latest(written: list[_Part], texts: RunTexts) -> str:
 def _settled(named: _Part, written: _Part, texts: RunTexts) -> Any:
     """Choose between the part with the surest name and a part that a model wrote.
 
-    A reply wins over a status or a document. A sentence under an answer's name may be a guard's
-    refusal, so it stands. A last message may be that or a line of a log, so nothing is chosen.
+    A reply wins over a one-word status or a document. A sentence beside it may be a guard's refusal
+    or a line of a log, so nothing is chosen, unless it rewords the reply or the reply is a plan.
     """
     is_document = texts.is_document(named.text)
     if named.text and not is_document and texts.is_from_reply(named.text):
@@ -229,8 +230,16 @@ def _settled(named: _Part, written: _Part, texts: RunTexts) -> Any:
     if written.rank == SAYS_NOTHING and len(written.text) < QUOTABLE and named.rank < NAMES_TEXT:
         return written.value if is_document else named.value  # The reply is a route or a verdict.
     is_sentence = " " in named.text.strip() or not named.text.isascii()
-    stands = is_sentence and not is_document and named.rank < NAMES_TEXT
-    return named.value if stands and written.rank == SAYS_NOTHING else written.value
+    if not is_sentence or is_document or named.rank >= NAMES_TEXT or written.rank < SAYS_NOTHING:
+        return written.value
+    is_plan = texts.has_search and written.text.strip() in texts.early
+    return named.value if is_plan or _is_reworded(named.text, written.text) else None
+
+
+def _is_reworded(text: str, reply: str) -> bool:
+    """Whether two texts share most of their words, as when code tidies a reply's citations."""
+    words, others = (set(re.findall(r"\w+", one.casefold())) for one in (text, reply))
+    return 2 * len(words & others) > max(len(words), len(others))
 
 
 def _in_envelope(fields: Mapping[Any, Any], texts: RunTexts, depth: int) -> Any:
@@ -248,6 +257,7 @@ def stored_output(output: Any, texts: RunTexts = NO_TEXTS) -> Any:
     """A task's output as plain JSON, in which the answer can be found with nothing else to go on.
 
     Where only the live object or the run's texts show the answer, it is added under `answer`.
+    Where they show that a likely name can't be trusted, the output is put out of reach in `parts`.
     """
     if type(output) is str:
         return plain(output)
@@ -258,8 +268,10 @@ def stored_output(output: Any, texts: RunTexts = NO_TEXTS) -> Any:
             data = _described(output, has_answer=text is not None) or data
     except Exception:  # a property of the app's object
         return data
-    if text is None or data is None or text == answer_text(data):
+    if data is None or text == answer_text(data):
         return data
+    if text is None:
+        return {"parts": [data]} if texts.replies and isinstance(data, dict) else data
     if isinstance(data, list):
         data = {"parts": data}
     return (data if isinstance(data, dict) else {}) | {"answer": text}

@@ -31,7 +31,7 @@ _DECLARE = "call opengrade.set_retrieval_documents(documents) in the task"
 _WHY_UNKNOWN: dict[str | None, str] = {
     "unknown_answer_call": (
         "no model's reply is in the output, so the prompt behind the answer can't be told. Name "
-        'the step that answers, as in opengrade.adapt(app, answer_step="generate"), or '
+        'the step that answers as its trace does: opengrade.adapt(app, answer_step="generate"), or '
         f"{_DECLARE}."
     ),
     "repeated_answer": (
@@ -86,6 +86,8 @@ class RunEvidence:
     """Only while the answer call is unknown: the prompt of each call."""
     drafts: list[str] = field(default_factory=list)
     """What the run's own models said and a later prompt repeats. No answer can rest on that."""
+    only_returned: bool = False
+    """Whether the run's only lists are the sources that it returned beside its answer."""
 
     @property
     def has_open_calls(self) -> bool:

@@ -149,10 +149,30 @@ def test_the_reply_settles_the_answer_of_a_trace_too(og):
     assert [trace.answer for trace in og.traces()] == [REPLY]
 
 
-@pytest.mark.parametrize("key", ["answer", "response"])
-def test_a_refusal_under_an_answers_name_stands_beside_a_draft_or_a_route(read, key):
-    assert read(lambda question: {key: "I can't say.", "draft": model(NOTE)}) == "I can't say."
-    assert read(lambda question: {key: "No", "route": model("?", "other")}) == "No"
+def test_a_refusal_under_an_answers_name_stands_beside_a_draft_or_a_route(read):
+    assert read(lambda question: {"answer": "I can't say.", "x": model(NOTE)}) == "I can't say."
+    assert read(lambda question: {"response": "No", "route": model("?", "other")}) == "No"
+
+
+@pytest.mark.parametrize("key", ["result", "response"])
+@pytest.mark.parametrize("sentence", ["Found 3 documents", "I can't say."])
+def test_a_sentence_beside_a_reply_has_no_score_until_the_answer_is_named(og, key, sentence):
+    def ask(question):
+        return {key: sentence, "x": model(NOTE)}
+
+    def score(task):
+        rows = [{"input": "Where?", "expected_output": "Paris"}]
+        return og.evaluate(dataset=rows, task=task, metrics=["contains"])
+
+    unclear = score(ask)
+    assert unclear.metrics["contains"] is None
+    assert "output=" in str(unclear.summary())
+    assert score(opengrade.adapt(ask, output="x")).metrics["contains"] == 1
+
+
+def test_a_reply_that_code_tidied_is_read_under_its_name(read):
+    tidied = "It is in Paris [1], on the Seine."
+    assert read(lambda question: {"result": tidied, "raw": model(NOTE)}) == tidied
 
 
 @pytest.mark.parametrize("output", [{"a": "Paris", "b": "Rome"}, {"result": HITS}, [HITS, HITS]])

@@ -1,12 +1,12 @@
 """Splitting a streamed reply into its events: server-sent events, or JSON Lines."""
 
 import re
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import orjson
 
-_LINE_END = re.compile(r"\r\n|\r|\n")
+from opengrade.models.server_sent import lines_of, server_sent_events
+
 _FIELD = re.compile(r"^(data|event|id|retry)?:", re.MULTILINE)
 _END_MARKS = ("[DONE]", "[END]")
 NOT_JSON: Any = object()
@@ -34,28 +34,13 @@ def events_in(text: str, content_type: str) -> list[Event] | None:
     """
     says_events = "event-stream" in content_type
     if text.startswith(("data:", "event:")) or (says_events and _FIELD.search(text)):
-        return _decoded([event for event in _server_sent(text) if event.data not in _END_MARKS])
-    lines = [line for line in _LINE_END.split(text) if line.strip()]
+        events = server_sent_events(lines_of(text))
+        return _decoded([Event(name, data) for name, data in events if data not in _END_MARKS])
+    lines = [line for line in lines_of(text) if line.strip()]
     states_lines = any(mark in content_type for mark in ("ndjson", "jsonl", "json-lines"))
     if states_lines or (len(lines) > 1 and isinstance(parsed(lines[0]), dict)):
         return [Event(None, orjson.loads(line)) for line in lines]
     return None
-
-
-def _server_sent(text: str) -> Iterator[Event]:
-    name, data = None, list[str]()
-    for line in [*_LINE_END.split(text), ""]:
-        field, _, value = line.partition(":")
-        # Some servers leave out the blank line after an event.
-        is_next = field == "data" and len(data) == 1 and isinstance(parsed(data[0]), dict)
-        if not line or is_next:
-            if data:
-                yield Event(name, "\n".join(data))
-            name, data = None, []
-        if field == "data":
-            data.append(value.removeprefix(" "))
-        elif field == "event":
-            name = value.strip()
 
 
 def _decoded(events: list[Event]) -> list[Event]:

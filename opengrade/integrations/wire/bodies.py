@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from opengrade.integrations.wire.formats.parts import Json, mappings, parse_json
+from opengrade.models.server_sent import lines_of, server_sent_events
 
 MAX_BODY_BYTES = 256 * 2**20
 """A larger request or reply is passed on unread."""
@@ -43,11 +44,11 @@ def events_in(body: bytes, content_type: str) -> list[Json]:
     try:
         return mappings(parse_json(body))
     except ValueError:
-        lines = body.removeprefix(b"\xef\xbb\xbf").splitlines()
-    return _objects(_event_data(lines)) or _objects(lines)
+        lines = lines_of(body.decode("utf-8-sig", errors="replace"))
+    return _objects(data.lstrip() for _, data in server_sent_events(lines)) or _objects(lines)
 
 
-def _objects(texts: Iterable[bytes]) -> list[Json]:
+def _objects(texts: Iterable[str | bytes]) -> list[Json]:
     """Parse each text, less those that are no JSON object, such as `[DONE]` or a cut line."""
     objects = []
     for text in texts:
@@ -58,18 +59,6 @@ def _objects(texts: Iterable[bytes]) -> list[Json]:
         if isinstance(value, dict):
             objects.append(value)
     return objects
-
-
-def _event_data(lines: list[bytes]) -> Iterator[bytes]:
-    """The data of each server-sent event. Some servers leave out the blank line after one."""
-    data: list[bytes] = []
-    for line in lines:
-        if data and (not line or line.startswith((b"data: {", b"data: [DONE]"))):
-            yield b"\n".join(data)
-            data = []
-        if line.startswith(b"data:"):
-            data.append(line[5:].lstrip())
-    yield b"\n".join(data)
 
 
 def _aws_payloads(body: bytes) -> Iterator[bytes]:

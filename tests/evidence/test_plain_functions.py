@@ -1,0 +1,83 @@
+"""The documents of a function whose search is not seen, or whose threads are not."""
+
+import pytest
+
+import opengrade
+from tests.evidence.helpdesk import PAGES, ROWS, Search, ask
+
+
+def hits_for(question):
+    return [{"id": id_, "text": text} for id_, text in PAGES.items() if id_ in question]
+
+
+def answer(question, hits):
+    texts = "\n".join(hit["text"] for hit in hits)
+    return ask(f"{texts}\nQuestion: {question}", f"The pages say this of {question}.")
+
+
+def ids(result):
+    return [run.documents and [one["id"] for one in run.documents] for run in result.items]
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        lambda reply, hits: (reply, hits),
+        lambda reply, hits: (hits, reply),
+        lambda reply, hits: {"answer": reply, "sources": hits},
+        lambda reply, hits: {"antwort": reply, "treffer": hits},
+        lambda reply, hits: {"data": {"answer": reply, "found": {"matches": hits}}},
+    ],
+)
+def test_returned_sources_count_where_the_prompt_holds_them(og, shape):
+    def app(question):
+        hits = hits_for(question)
+        unused = {"id": "unused", "text": "Nothing here was ever shown to the model that answered."}
+        return shape(answer(question, hits), [unused, *hits])
+
+    result = og.evaluate(dataset=ROWS, task=app, metrics=["hit@1"])
+    assert ids(result) == [[id_] for id_ in PAGES]
+
+
+@pytest.mark.parametrize(
+    "beside",
+    [
+        lambda hits: {"sources": [f"{hit['id']}.md" for hit in hits]},
+        lambda hits: {"messages": [{"role": "system", "content": hit["text"]} for hit in hits]},
+        lambda hits: {"notes": [hit["text"] for hit in hits]},
+    ],
+)
+def test_names_messages_and_notes_beside_an_answer_are_no_documents(og, beside):
+    def app(question):
+        return {"answer": answer(question, hits_for(question)), **beside(hits_for(question))}
+
+    assert ids(og.evaluate(dataset=ROWS, task=app, metrics=["hit@1"])) == [None] * len(ROWS)
+
+
+def test_a_corpus_names_the_documents_before_returned_sources_do(og):
+    def app(question):
+        hits = [hit | {"id": "chunk-7"} for hit in hits_for(question)]
+        return answer(question, hits), hits
+
+    result = og.evaluate(dataset=ROWS, task=app, metrics=["hit@1"], corpus=PAGES)
+    assert ids(result) == [[id_] for id_ in PAGES]
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [("write", [["refunds"], ["shipping"], ["warranty"], []]), ("wirte", [None] * 4)],
+)
+def test_a_step_counts_as_skipped_only_if_another_run_had_it(og, name, expected):
+    write = opengrade.trace(name="write")(answer)
+
+    def app(question):
+        ask(f"Is this about our shop? {question}", "yes")
+        hits = [{"text": page.page_content} for page in Search().invoke(question)]
+        if "gifts" not in question:
+            write(question, hits)
+        return f"Code wrote this for {question}"
+
+    result = og.evaluate(
+        dataset=ROWS, task=opengrade.adapt(app, answer_step=name), metrics=["hit@1"]
+    )
+    assert ids(result) == expected
