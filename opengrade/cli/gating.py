@@ -31,6 +31,7 @@ GroupBy = Annotated[str | None, Option(metavar="FIELD", help="Report means by th
 Promote = Annotated[
     str | None, Option(metavar="ALIAS", help="On a pass, point this alias at the experiment.")
 ]
+Resume = Annotated[bool, Option("--resume", help="Do only what the last one of this --name lacks.")]
 _CODE = "MODULE:ATTR"
 
 
@@ -89,9 +90,7 @@ def evaluate(
     item_timeout: Annotated[
         float | None, Option(metavar="SECONDS", help="After this a task counts as failed.")
     ] = None,
-    resume: Annotated[
-        bool, Option("--resume", help="Run only what the last one of this --name lacks.")
-    ] = False,
+    resume: Resume = False,
     cache: Annotated[
         bool, Option("--cache", help="Replay the app's model and embedding calls made before.")
     ] = False,

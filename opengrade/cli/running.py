@@ -82,7 +82,7 @@ def score_log(
         runtime, log, columns=settings.columns, encoding=encoding, sample=sample
     )
     arguments = _checked_arguments(pipeline, answered.test_set, metrics, None)
-    options = RunOptions.from_arguments(arguments | {"repeats": 1, "resume": False})
+    options = RunOptions.from_arguments(arguments | {"repeats": 1})
     with Activation(runtime):
         return score_runs(runtime, answered, options)
 

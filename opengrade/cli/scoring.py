@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from opengrade.cli.gating import Baseline, GroupBy, Name, Params, Promote, Version
+from opengrade.cli.gating import Baseline, GroupBy, Name, Params, Promote, Resume, Version
 from opengrade.cli.options import (
     AllowMissingBaseline,
     AsJson,
@@ -47,6 +47,7 @@ def score(
         str | None, Option(metavar="KEY", help="The metadata key for a document's id.")
     ] = None,
     name: Name = None,
+    resume: Resume = False,
     params: Params = None,
     version: Version = None,
     group_by: GroupBy = None,

@@ -27,3 +27,13 @@ def test_a_report_never_overwrites_the_log(cli, folder):
     write_log(folder, "log.csv", str)
     cli("score log.csv --report-md log.csv", code=2)
     assert (folder / "log.csv").read_text().startswith("id;")
+
+
+def test_resume_continues_the_experiment_only_with_the_same_answers(cli, folder):
+    write_log(folder, "log.csv", lambda n: f"a{n}")
+    command = "score log.csv --column answer=Antwort --name nightly --resume"
+    cli(command)
+    cli(command)
+    assert cli("list").stdout.count("nightly") == 1
+    write_log(folder, "log.csv", lambda n: "no")
+    assert "Can't resume" in cli(command, code=2).stderr
