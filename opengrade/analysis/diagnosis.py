@@ -8,7 +8,13 @@ from opengrade.metrics.paths import Contested, GoldIds
 from opengrade.metrics.retrieval import goes_by_quotes
 from opengrade.models.conversations import is_follow_up
 from opengrade.models.documents import OWN_ID, Document, Stage
-from opengrade.models.items import DatasetItemResponse, gold_grades, gold_quotes, is_unanswerable
+from opengrade.models.items import (
+    DatasetItemResponse,
+    gold_grades,
+    gold_groups,
+    gold_quotes,
+    is_unanswerable,
+)
 from opengrade.models.runs import Diagnosis, Run
 from opengrade.models.scores import ERROR, FAIL, PASS, MetricSpec
 
@@ -156,4 +162,12 @@ def _final_ranks(
     for rank, id_ in enumerate(ids, 1):
         if id_ in ranks and ranks[id_] is None:
             ranks[id_] = rank
-    return ranks, run.sightings.get(id_field, {})
+    earlier = run.sightings.get(id_field, {})
+    if groups := gold_groups(item):
+        # The id that got furthest stands for its group.
+        furthest = (
+            min(group, key=lambda id_: (ranks[id_] or math.inf, id_ not in earlier))
+            for group in groups
+        )
+        ranks = {id_: ranks[id_] for id_ in furthest}
+    return ranks, earlier

@@ -38,7 +38,7 @@ def is_placeholder(value: Any) -> bool:
 
 
 def doc_ids(value: Any, separators: re.Pattern[str] = _PIPES_OR_COMMAS) -> Any:
-    """A list of ids as text, or a map of id to grade. None for a placeholder."""
+    """A list of ids as text or of groups of them, or a map of id to grade. None for no gold."""
     if type(value) is str:
         if is_placeholder(value):
             return None
@@ -51,7 +51,7 @@ def doc_ids(value: Any, separators: re.Pattern[str] = _PIPES_OR_COMMAS) -> Any:
         return {id_: _grade(grade) for id_, grade in value.items() if grade is not None}
     members = value if isinstance(value, list) else [value]
     if members and type(members[0]) is list and all(type(member) is list for member in members):
-        return list(dict.fromkeys(_doc_id(id_) for group in members for id_ in group))  # AutoRAG
+        return _alternatives(members)
     if len(members) == 1 and is_placeholder(members[0]):
         return None
     if members and type(members[0]) is dict and (key := _grade_key(members[0])):
@@ -62,6 +62,13 @@ def doc_ids(value: Any, separators: re.Pattern[str] = _PIPES_OR_COMMAS) -> Any:
 def doc_id_or_ids(value: Any) -> Any:
     """For a column named in the singular, where a comma is part of a title or an address."""
     return doc_ids(value, _PIPES)
+
+
+def _alternatives(members: list[list[Any]]) -> list[Any]:
+    """Read AutoRAG's groups of ids, of which any one will do. Groups of one are plain ids."""
+    read = (tuple(dict.fromkeys(map(_doc_id, group))) for group in members if group)
+    groups = [list(group) for group in dict.fromkeys(read)]
+    return groups if any(len(group) > 1 for group in groups) else [id_ for (id_,) in groups]
 
 
 def _lists_with_semicolons(text: str, separators: re.Pattern[str]) -> bool:

@@ -28,8 +28,11 @@ from opengrade.datasets.table import (
 _SEPARATORS = ",;\t|"
 _ONE_COLUMN = "\x1f"
 _DOS_END = b"\x1a"
-_LIKE_ASCII = ("hz", "utf-7")
-"""Encodings that no editor saves, and that plain text such as `~{ab~}` can pass for."""
+_NOT_SAVED_BY_EDITORS = (
+    *("hz", "utf-7", "hp-roman8", "johab", "cp1140", "cp424", "cp500", "cp875", "cp1026", "cp273"),
+    *(f"iso8859-{part}" for part in (3, 4, 10, 14, 15, 16)),
+)
+"""Encodings that spreadsheets don't offer by default, and that their files can pass for."""
 _PREVIEW = 500_000
 _LIST_MARK = re.compile(r"(?:[-*•]|\d+[.)])\s+")
 _SPACE = re.compile(r"[\s\ufeff]*")
@@ -57,7 +60,10 @@ def _detected_encoding(data: bytes, path: Path) -> str:
     import chardet
 
     encoding = chardet.detect(
-        data, max_bytes=len(data) + 1, no_match_encoding=None, exclude_encodings=_LIKE_ASCII
+        data,
+        max_bytes=len(data) + 1,
+        no_match_encoding=None,
+        exclude_encodings=_NOT_SAVED_BY_EDITORS,
     )["encoding"]
     if encoding is None:
         raise DatasetError(f"{path} is not text in any known encoding. Save it as UTF-8.")

@@ -32,6 +32,12 @@ def find_ids(ranked: Iterable[str | None], gold: Mapping[str, float]) -> Found:
     return Found(ranks, len(gold), ranks, gains, gold.values())
 
 
+def find_groups(ranked: Sequence[str | None], groups: Sequence[Sequence[str]]) -> Found:
+    """A group of alternatives earns credit once, where its first id is. Its others are useful."""
+    held = [sorted(ranked.index(id_) + 1 for id_ in group if id_ in ranked) for group in groups]
+    return find_quotes([ranks[0] if ranks else None for ranks in held], held)
+
+
 def find_quotes(quote_ranks: Sequence[int | None], sources: Iterable[Iterable[int]]) -> Found:
     """A chunk that holds two quotes earns one gain, and the perfect ranking needs one fewer."""
     ranks = sorted(filter(None, quote_ranks))

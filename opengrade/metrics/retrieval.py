@@ -10,7 +10,7 @@ from opengrade.metrics.paths import Contested, GoldIds
 from opengrade.metrics.prompts import given_texts
 from opengrade.metrics.ranking import Found
 from opengrade.metrics.scorer import Case
-from opengrade.models.items import DatasetItemResponse, gold_grades, gold_quotes
+from opengrade.models.items import DatasetItemResponse, gold_grades, gold_groups, gold_quotes
 from opengrade.models.scores import ERROR, SKIPPED, Score
 
 Measure = Callable[[Found, int], float]
@@ -98,7 +98,10 @@ class _Search:
             "expected_doc_ids": list(gold)[:MAX_LISTED_IDS],
             "retrieved_top_k": ids[:MAX_LISTED_IDS],
         }
-        return _Top(ranking.find_ids(GoldIds(gold, self.contested).respell(ids), gold), metadata)
+        ranked = GoldIds(gold, self.contested).respell(ids)
+        if groups := gold_groups(self.item):
+            return _Top(ranking.find_groups(list(ranked), groups), metadata)
+        return _Top(ranking.find_ids(ranked, gold), metadata)
 
     def _by_quotes(self, k: int) -> _Top:
         from opengrade.metrics.quotes import locate_quotes

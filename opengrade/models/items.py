@@ -73,7 +73,15 @@ def gold_grades(item: DatasetItemResponse) -> dict[str, float]:
     gold = item.metadata.get("expected_doc_ids")
     if isinstance(gold, Mapping):
         return {str(id_): grade for id_, grade in gold.items() if grade > 0}
+    if groups := gold_groups(item):
+        return {id_: 1.0 for group in groups for id_ in group}
     return dict.fromkeys(map(str, gold or ()), 1.0)
+
+
+def gold_groups(item: DatasetItemResponse) -> list[list[str]]:
+    """The gold ids in groups of alternatives, if given so. Any one id serves for its group."""
+    gold = item.metadata.get("expected_doc_ids")
+    return gold if type(gold) is list and gold and type(gold[0]) is list else []
 
 
 def gold_quotes(item: DatasetItemResponse) -> list[str]:

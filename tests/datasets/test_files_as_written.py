@@ -8,7 +8,7 @@ import pytest
 from langchain_core.load import dumpd
 from langchain_core.messages import AIMessage, HumanMessage
 
-from opengrade import DatasetColumnError, OpengradeError, load_dataset
+from opengrade import DatasetColumnError, OpengradeError, load_dataset, save_dataset
 from opengrade.datasets import excel
 from opengrade.datasets.identity import hashed_id
 
@@ -219,3 +219,40 @@ def test_an_encoding_that_is_given_is_used():
     for wrong, cause in (("utf-8", "is not valid utf-8"), ("latin-99", "is no encoding")):
         with pytest.raises(ValueError, match=cause):
             load_dataset(path, encoding=wrong)
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".jsonl", ".yaml"])
+def test_any_id_of_a_group_of_alternatives_serves_for_the_group(og, tmp_path, suffix):
+    found = {"whole": ["b", "c"], "twice": ["a", "b"], "late": ["b", "x", "c"]}
+    rows = [{"query": query, "retrieval_gt": [["a", "b"], ["c"]]} for query in found]
+    save_dataset(rows, path := tmp_path / f"set{suffix}")
+    metrics = ["recall@2", "precision@2", "ndcg@2"]
+    result = og.evaluate_retrieval(
+        dataset=path, retriever=lambda query: found[query], metrics=metrics
+    )
+    whole, twice, late = result.items
+    assert whole.scores == {"recall@2": 1, "precision@2": 1, "ndcg@2": 1}
+    assert (twice.scores["recall@2"], twice.scores["precision@2"]) == (0.5, 1)
+    assert [run.diagnosis for run in result.items] == ["ok", "not_retrieved", "ranked_too_low"]
+    assert late.scores["recall@2"] == 0.5
+
+
+@pytest.mark.parametrize(
+    ("question", "answer", "encoding"),
+    [
+        ("Кто автор?", "Пушкин", "cp1251"),
+        ("Gdzie leży Łódź?", "Śląsk", "cp1250"),
+        ("Ποιος είναι ο Άρης", "Θεός", "cp1253"),
+        ("İade süresi nedir?", "Beş gün", "cp1254"),
+        ("返品期間は①？", "30日", "cp932"),
+        ("Dov'è la città?", "Là", "cp1252"),
+        ("How much of the order is refunded?", "About ½ of it", "cp1252"),
+        ("Où est le café?", "À côté", "mac_roman"),
+    ],
+)
+def test_one_row_from_excel_is_read_in_its_own_encoding(tmp_path, question, answer, encoding):
+    path = tmp_path / "set.csv"
+    path.write_bytes(f"question;answer\r\n{question};{answer}\r\n".encode(encoding))
+    assert [(item.input, item.expected_output) for item in load_dataset(path)] == [
+        (question, answer)
+    ]
