@@ -1,7 +1,7 @@
 """Matching gold ids that are paths or URLs with the sources of retrieved documents.
 
-Slashes, case, Unicode form, a fragment on one side and a last slash don't matter, and a name
-matches a source that ends in it. Any other id matches only the same text.
+Slashes, case, Unicode form, a fragment and a last slash don't matter, and a name matches a source
+that ends in it. Numbered pieces of one file stay apart. Any other id matches only the same text.
 """
 
 import re
@@ -22,15 +22,16 @@ class Location(NamedTuple):
     """A path or a URL, without the differences that don't matter."""
 
     parts: tuple[str, ...]
-    fragment: str
+    piece: str
+    """A file's fragment if it has a number, as in `guide.md#3`. A URL has none."""
 
     @property
     def path(self) -> str:
         return "/".join(self.parts)
 
     def ends_in(self, name: "Location") -> bool:
-        """Two fragments that differ name two places, such as two chunks of one file."""
-        if self.fragment and name.fragment and self.fragment != name.fragment:
+        """Whether `name` is the end of this path, and names no other piece of the file."""
+        if self.piece and name.piece and self.piece != name.piece:
             return False
         return self.parts[-len(name.parts) :] == name.parts
 
@@ -45,9 +46,10 @@ def locate(id_: str) -> Location | None:
     if not mark or not _PATH_LIKE.search(path) or _PATH_LIKE.search(fragment):
         path, fragment = path + mark + fragment, ""
     if "://" in path:
-        path = unicodedata.normalize("NFC", unquote(path)).casefold()
+        path, fragment = unicodedata.normalize("NFC", unquote(path)).casefold(), ""
     parts = tuple(part for part in _SLASHES.split(path) if part not in ("", "."))
-    return Location(parts, fragment) if parts else None
+    piece = fragment if any(map(str.isdigit, fragment)) else ""
+    return Location(parts, piece) if parts else None
 
 
 class GoldIds:
