@@ -8,7 +8,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 _SEED = 8
@@ -17,6 +17,9 @@ MIN_RUN = 2 * _SEED - 1
 _PLACES = 8
 """How many places of a seed in one quote are tried. It bounds the work on repetitive text."""
 _MAX_GAP = 40
+_DIGITS = re.compile(r"(?:[.,]?\d)+")
+_AGREED = 4
+"""Letters that must agree past two figures, for these to stand in the same sentence."""
 _UNSPACED_SCRIPTS = ("THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN")
 
 
@@ -93,6 +96,17 @@ class Text:
         elif run.at + run.length == len(document.letters):
             end = max(end, min(end + behind, places[after]))
         return start, end
+
+    def figures_at(self, letters: range) -> set[str]:
+        """The digits of each number that one of these letters is part of."""
+        return {self._figure_at(letter) for letter in letters if self.letters[letter].isdecimal()}
+
+    def _figure_at(self, letter: int) -> str:
+        place = self._places[letter]
+        before = _DIGITS.match(self.spaced[max(place - _MAX_GAP, 0) : place][::-1])
+        after = _DIGITS.match(self.spaced, place, place + _MAX_GAP)
+        digits = (before[0][::-1] if before else "") + (after[0] if after else "")
+        return unicodedata.normalize("NFKC", re.sub(r"\D", "", digits))
 
     @cached_property
     def _places(self) -> list[int]:
@@ -174,11 +188,11 @@ def _matching(quote: str, document: str, start: int, at: int, direction: int) ->
     return count
 
 
-def passages(runs: list[Run], quote: str, document: str) -> list[list[Run]]:
+def passages(runs: list[Run]) -> list[list[Run]]:
     """Group the runs that follow each other in both texts, with at most a few words between."""
     groups: list[list[Run]] = []
     for run in runs:
-        group = next((g for g in groups[:-4:-1] if _continues(g[-1], run, quote, document)), None)
+        group = next((g for g in groups[:-4:-1] if _continues(g[-1], run)), None)
         if group is None:
             groups.append([run])
             continue
@@ -189,12 +203,44 @@ def passages(runs: list[Run], quote: str, document: str) -> list[list[Run]]:
     return groups
 
 
-def _continues(last: Run, run: Run, quote: str, document: str) -> bool:
+def _continues(last: Run, run: Run) -> bool:
     start, at = last.start + last.length, last.at + last.length
-    if not (-_SEED < run.start - start <= _MAX_GAP and -_SEED < run.at - at <= _MAX_GAP):
-        return False
-    # The same sentence with another figure states another fact.
-    ours, theirs = (
-        re.findall(r"\d", gap) for gap in (quote[start : run.start], document[at : run.at])
+    return -_SEED < run.start - start <= _MAX_GAP and -_SEED < run.at - at <= _MAX_GAP
+
+
+def has_another_figure(passage: list[Run], quote: Text, document: Text) -> bool:
+    """Whether a passage is the quote's wording with another figure, and so states another fact.
+
+    A figure that one side only adds, such as a footnote's, is no other figure.
+    """
+    for ours, theirs in _disputed(passage, quote.letters, document.letters):
+        figures = quote.figures_at(ours), document.figures_at(theirs)
+        if figures[0] - figures[1] and figures[1] - figures[0]:
+            return True
+    return False
+
+
+def _disputed(passage: list[Run], quote: str, document: str) -> Iterator[tuple[range, range]]:
+    """The places in both texts of each gap in a passage, and of the digits at each end of a run."""
+    for last, run in pairwise(passage):
+        yield range(last.start + last.length, run.start), range(last.at + last.length, run.at)
+    for run in passage:
+        for shift, step in ((0, -1), (run.length - 1, 1)):
+            start, at = run.start + shift, run.at + shift
+            our_digits, our_rest = _beyond(quote, start, step)
+            their_digits, their_rest = _beyond(document, at, step)
+            is_cut = not (their_digits or their_rest)
+            if (our_digits or their_digits) and not is_cut and their_rest.startswith(our_rest):
+                yield (
+                    range(start, start + step * (our_digits + 1), step),
+                    range(at, at + step * (their_digits + 1), step),
+                )
+
+
+def _beyond(letters: str, at: int, step: int) -> tuple[int, str]:
+    """How many digits follow a place in a direction, and the few letters past those."""
+    near = (
+        letters[at + 1 : at + _MAX_GAP] if step > 0 else letters[max(at - _MAX_GAP, 0) : at][::-1]
     )
-    return not (ours and theirs and ours != theirs)
+    digits = sum(1 for _ in takewhile(str.isdecimal, near))
+    return digits, near[digits : digits + _AGREED]

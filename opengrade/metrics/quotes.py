@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple
 
-from opengrade.metrics.alignment import MIN_RUN, Run, RunFinder, Text, passages
+from opengrade.metrics.alignment import MIN_RUN, Run, RunFinder, Text, has_another_figure, passages
 
 FOUND_AT = 0.8
 _ELLIPSIS = re.compile(r"\. ?\. ?\.|…")
@@ -137,10 +137,13 @@ class _Search:
     def _runs_in(self, document: Text, runs: list[Run]) -> Iterator[tuple[Run, bool, bool]]:
         """Each run that may be evidence, and whether it is sure and cut."""
         length, end = len(self.quote.letters), len(document.letters)
-        if (at := document.find(self.quote, likely=bool(runs))) >= 0:
-            yield Run(0, at, length), True, True
+        whole = Run(0, document.find(self.quote, likely=bool(runs)), length)
+        if whole.at >= 0 and not has_another_figure([whole], self.quote, document):
+            yield whole, True, True
             return
-        for passage in passages(runs, self.quote.letters, document.letters):
+        for passage in passages(runs):
+            if has_another_figure(passage, self.quote, document):
+                continue
             first, last = passage[0], passage[-1]
             at_start = first.start == 0 or first.at == 0
             at_end = last.start + last.length == length or last.at + last.length == end

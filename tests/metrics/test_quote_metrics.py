@@ -72,3 +72,40 @@ def test_quotes_against_documents_with_no_text_are_an_error_not_a_zero(og):
     score = one_run(og, ["mrr"], "", [{"id": "a"}], expected_passages=[REFUND])["mrr"]
     assert (score.label, score.value) == ("ERROR", None)
     assert "no text" in score.explanation
+
+
+LONG = "Customers who bought the extended warranty together with a new bicycle in one of our shops"
+MORE = "and the workshop will then collect it from their home address without any charge whatever"
+
+
+def is_found(og, quote, texts):
+    rows = [{"input": "q", "expected_passages": [quote]}]
+    result = og.evaluate_retrieval(dataset=rows, retriever=lambda query: texts, metrics=["hit@5"])
+    return bool(result.metrics["hit@5"])
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"), [("30", "45"), ("30", "300"), ("130", "30"), ("1,250", "1,350")]
+)
+@pytest.mark.parametrize(
+    "wording",
+    [
+        LONG + " may return it within {} days.",
+        "{} days are given to " + LONG,
+        LONG + " have to pay {}.",
+        f"{LONG} and {MORE} may ask within {{}} days {MORE} or {LONG.upper()[::-1]}",
+    ],
+)
+def test_a_long_quote_is_not_found_with_another_figure(og, wording, ours, theirs):
+    quote, old = wording.format(ours), f"Terms. {wording.format(theirs)} Thank you."
+    assert not is_found(og, quote, [old])
+    assert is_found(og, quote, [old, f"Terms. {quote} Thank you."])
+
+
+def test_a_footnote_or_a_heading_beside_a_figure_is_no_other_figure(og):
+    quote = f"{LONG} in 2020 {MORE}."
+    assert is_found(og, quote, [f"{LONG} in 2020 [12] {MORE}."])
+    assert is_found(og, f"{LONG} in 2020 [12] {MORE}.", [quote])
+    assert is_found(og, quote, [f"{LONG} in 2020", f"Chapter 3\n{MORE}."])
+    assert is_found(og, quote, [f"{LONG} in 20", f"20 {MORE}."])
+    assert is_found(og, f"{LONG} in 2020", [f"{LONG} in 2020. 15 of them agreed."])
