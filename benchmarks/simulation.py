@@ -121,6 +121,22 @@ def best_stopped(shape: Shape, runs: int, lead: float, trials: int, n: int = 500
     return np.mean([stop_early(scores)[0] < n for scores in shape(draws).swapaxes(0, 1)])
 
 
+def false_winners(shape: Shape, runs: int, n: int, trials: int, early_stop: bool = False) -> float:
+    """How often a sweep of equal runs has a clear winner: one that nothing is tied with."""
+    draws = _draws(np.random.default_rng([n, runs]), (runs, trials, n), 0.5)
+    winners = 0
+    for scores in shape(draws).swapaxes(0, 1):
+        counts = stop_early(scores) if early_stop else np.full(runs, n)
+        sheets = [_sheet(row) for row in scores[counts == n]]
+        best, contest = max(sheets, key=_mean_score), Contest("score", False, runs)
+        winners += not any(contest.is_tied(sheet, best) for sheet in sheets if sheet is not best)
+    return winners / trials
+
+
+def _mean_score(sheet: ScoreSheet) -> float:
+    return sheet.columns["score"].mean
+
+
 def sampling_error(rate: float, trials: int) -> float:
     """Three standard errors, since a run reads the worst of many settings."""
     return 3 * math.sqrt(rate * (1 - rate) / trials)

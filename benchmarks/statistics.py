@@ -1,7 +1,14 @@
 """False alarms, coverage and power of the statistics, in seeded simulations."""
 
 from benchmarks.harness import Row, show
-from benchmarks.simulation import KINDS, best_stopped, sampling_error, simulate, sweep_false_alarms
+from benchmarks.simulation import (
+    KINDS,
+    best_stopped,
+    false_winners,
+    sampling_error,
+    simulate,
+    sweep_false_alarms,
+)
 
 SIZES = (10, 30, 100, 1000)
 CORRELATIONS = (0.0, 0.7)
@@ -14,7 +21,7 @@ STOPPING_TRIALS = 300
 def run() -> list[Row]:
     rows = [_kind(kind, n) for kind in KINDS for n in SIZES]
     rows += [_sweep(kind, n) for kind in KINDS for n in SWEEP_SIZES]
-    return rows + [_stopping(kind) for kind in KINDS]
+    return rows + [row(kind) for row in (_stopping, _winners) for kind in KINDS]
 
 
 def _kind(kind: str, n: int) -> Row:
@@ -61,6 +68,19 @@ def _stopping(kind: str) -> Row:
         f"{max(equal, close):.1%}",
         "5%",
         max(equal, close) <= 0.05,
+    )
+
+
+def _winners(kind: str) -> Row:
+    """Two runs are the hardest case: with more, a winner must beat them all."""
+    shape = KINDS[kind][2 if kind == "pass/fail" else 0]
+    whole, early = (false_winners(shape, 2, 200, TRIALS, stops) for stops in (False, True))
+    return Row(
+        f"A sweep of 2 equal runs: {kind} scores, 200 items",
+        f"a clear winner in {whole:.1%}, and with early_stop in {early:.1%}",
+        f"{max(whole, early):.1%}",
+        "5%",
+        max(whole, early) <= 0.05,
     )
 
 

@@ -24,6 +24,9 @@ from opengrade.stats.paired import above_quantile, paired_test
 _PERCENTILES = {"opengrade.latency_p50_ms": 0.5, "opengrade.latency_p95_ms": 0.95}
 _ERROR_RATE = "opengrade.error_rate"
 _MOST_RIVALS = 3
+_DUEL_FAMILY, _DUEL_LOOK_FAMILY = 1.3, 5
+"""Either of two equal runs may win by luck, early or at the end. So the last test takes 3.8% and
+the early looks share 1%. With more runs a winner must beat several, which luck seldom does."""
 
 
 @dataclass(frozen=True)
@@ -68,19 +71,19 @@ class Contest:
         The true best is called hopeless with a chance of at most 5%, over all its rivals and all
         `n_looks` looks. Only one tail of each two-sided test can do that, hence the half.
         """
-        family = math.ceil(self._n_others * n_looks / 2)
+        family = n_looks * (_DUEL_LOOK_FAMILY if self.n_runs == 2 else self._n_others / 2)
         scored = [sheet for sheet in sheets if value_of(sheet, self.metric) is not None]
         ranked = sorted(scored, key=lambda sheet: standing(sheet, self.metric, self.lower))
         beaten = {
             id(sheet)
             for place, sheet in enumerate(ranked)
-            if any(self._is_beaten(sheet, rival, family) for rival in ranked[:place])
+            if any(self._is_beaten(sheet, rival, math.ceil(family)) for rival in ranked[:place])
         }
         return [id(sheet) in beaten for sheet in sheets]
 
     @property
-    def _n_others(self) -> int:
-        return max(1, self.n_runs - 1)
+    def _n_others(self) -> float:
+        return max(_DUEL_FAMILY, self.n_runs - 1)
 
     def _strongest_rivals(self, sheet: ScoreSheet, tied: Sequence[ScoreSheet]) -> list[ScoreSheet]:
         """Of many rivals, the few that may lead a run by most, on a quick normal estimate."""
@@ -97,7 +100,7 @@ class Contest:
     def _errors(self, sheet: ScoreSheet) -> float:
         return flattering_errors(sheet, self.metric, self.lower)
 
-    def _is_beaten(self, sheet: ScoreSheet, rival: ScoreSheet, family: int) -> bool:
+    def _is_beaten(self, sheet: ScoreSheet, rival: ScoreSheet, family: float) -> bool:
         if (values := self._paired(sheet, rival)) is None:
             return False
         test = paired_test(*values, family)

@@ -12,7 +12,7 @@ from opengrade.stats.intervals import ALPHA
 _MOST_ITEMS = 10_000_000
 
 
-def lowest_gain(gains: Floats, family: int = 1) -> float:
+def lowest_gain(gains: Floats, family: float = 1) -> float:
     """The lower limit of a 95% interval, one of `family`, for the mean of gains from -1 to 1."""
     return _bound(tally((gains + 1) / 2), family)
 
@@ -24,5 +24,5 @@ def items_for_margin(gains: Floats, margin: float) -> int | None:
     return sizes[at] if at < len(sizes) else None
 
 
-def _bound(counts: Floats, family: int = 1) -> float:
+def _bound(counts: Floats, family: float = 1) -> float:
     return 2 * lowest_mean(counts, ALPHA / 2 / family) - 1

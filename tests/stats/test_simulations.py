@@ -2,7 +2,14 @@
 
 import pytest
 
-from benchmarks.simulation import KINDS, best_stopped, sampling_error, simulate, sweep_false_alarms
+from benchmarks.simulation import (
+    KINDS,
+    best_stopped,
+    false_winners,
+    sampling_error,
+    simulate,
+    sweep_false_alarms,
+)
 
 TRIALS = 600
 
@@ -26,3 +33,9 @@ def test_a_sweep_of_twelve_equal_runs_rarely_leaves_a_given_one_out(kind):
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_best_is_rarely_stopped_early_even_among_equal_runs(kind, runs, lead):
     assert best_stopped(KINDS[kind][0], runs, lead, trials=100, n=200) <= 0.05
+
+
+@pytest.mark.parametrize(("runs", "early_stop"), [(2, False), (2, True), (3, True)])
+def test_equal_runs_rarely_have_a_clear_winner(runs, early_stop):
+    rate = false_winners(KINDS["bell"][0], runs, 200, 600, early_stop)
+    assert rate <= 0.05 + sampling_error(0.05, 600)
