@@ -7,9 +7,8 @@ from opengrade.evidence.lists import ancestors
 from opengrade.models.attributes import ON_THE_WIRE, PRICED_COST, USAGE
 from opengrade.tracing.record import Step
 
-_ATTRIBUTES = {
-    name: USAGE[name] for name in ("prompt_tokens", "completion_tokens", "total_tokens", "cost_usd")
-}
+TOTALS = ("prompt_tokens", "completion_tokens", "total_tokens", "cost_usd")
+_ATTRIBUTES = {name: USAGE[name] for name in TOTALS}
 USAGE_ATTRIBUTES = frozenset(key for keys in _ATTRIBUTES.values() for key in keys) | {PRICED_COST}
 
 

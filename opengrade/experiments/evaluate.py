@@ -10,10 +10,11 @@ from opengrade.client.test_sets import DatasetLike, read_test_set
 from opengrade.concurrency.loops import awaitable_twin
 from opengrade.corpus import CorpusSource
 from opengrade.experiments.experiment import Experiment, open_experiment, run_experiment
-from opengrade.experiments.options import Baseline, DocId, RunOptions, check_count
+from opengrade.experiments.options import Baseline, RunOptions, check_count
 from opengrade.experiments.planning import default_name, plan_experiment
 from opengrade.experiments.running import checked_app
 from opengrade.metrics.plan import Metric
+from opengrade.models.documents import DocId
 from opengrade.models.items import DatasetItemResponse
 from opengrade.results.experiment import ExperimentResult
 from opengrade.scoring.session import runtime_for

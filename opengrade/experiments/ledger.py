@@ -66,7 +66,7 @@ class Ledger:
         self.items = {item.id: item for item in items}
         gold = {id_ for item in items for id_ in gold_grades(item)}
         self._new_id_field = partial(IdField, gold, options.id_field)
-        self.ids = self._new_id_field()
+        self.ids, self._doc_id = self._new_id_field(), options.doc_id
         self.writer = RunWriter(
             plan.runtime, experiment.id, lambda: self.ids.matching | {self.ids.name}
         )
@@ -209,15 +209,16 @@ class Ledger:
         """Give runs the steps of the traces that were bound to them, and score those again."""
         store, id_ = self._runtime.store, self.experiment.id
         runs = [live.run for live in self.runs.values() if live.has_content]
+        # Only a loop of the user's own is told the experiment's id, which a binding needs.
         lacks_documents = self.experiment.retrieval_seen is False and any(
-            map(gold_grades, self.items.values())
+            live.view is not None and gold_grades(live.item) for live in self.runs.values()
         )
         reads_documents = any(scorer.reads_documents for scorer in self.scoring.scorers)
         await_service(store, runs, needs_documents=reads_documents)
         if not await_bound_traces(store, id_, runs, lacks_documents=lacks_documents):
             return
         self.writer.flush()
-        for run, final_step in read_bound_traces(store, id_, runs):
+        for run, final_step in read_bound_traces(store, id_, runs, self._doc_id):
             live = self.runs[run.item_id, run.repeat]
             with self._lock:
                 live.run, live.final_step = run, final_step

@@ -11,14 +11,17 @@ from opengrade.evidence.replies import run_texts
 from opengrade.experiments.options import RunOptions
 from opengrade.models.answers import stored_output
 from opengrade.models.attributes import DATASET_ITEM_ID, EXPERIMENT_ID, REPEAT
-from opengrade.models.documents import Document, id_text, to_documents
+from opengrade.models.documents import to_documents
 from opengrade.models.evidence import AWAITS_SPANS
 from opengrade.models.items import DatasetItemResponse, private_copy
 from opengrade.models.plain import plain
 from opengrade.models.runs import ItemRun, Run
 from opengrade.models.secrets import describe_error
 from opengrade.models.traces import RUN_SPAN_PREFIX, Span
-from opengrade.scoring.cases import DOC_ID_ERROR, RunToScore
+from opengrade.scoring.cases import RunToScore
+from opengrade.scoring.doc_ids import detach_documents
+from opengrade.scoring.settling import mark_missed_call
+from opengrade.tracing import strays
 from opengrade.tracing.costs import put_price
 from opengrade.tracing.record import UNSET, RunRecord, Step, current_step, suppressed
 
@@ -155,6 +158,8 @@ class LiveRun(RunToScore):
             run.context["search_query"] = seen.search_query
         if record.awaits_spans:
             run.context[AWAITS_SPANS] = True
+        if strays.was_call_since(record.clock_start) and not record.awaits_spans:
+            mark_missed_call(run)
         if logged:
             run.context |= plain(logged)
             if type(run.context["latency_ms"]) in (int, float):
@@ -162,7 +167,7 @@ class LiveRun(RunToScore):
         if options.retrieval_only:
             root.documents = seen.documents
         if run.documents or run.stages:
-            detach_documents(run, options)
+            detach_documents(run, options.doc_id)
         self.final_step, self.note = seen.final_step, record.note
         return self
 
@@ -197,29 +202,6 @@ class LiveRun(RunToScore):
         if type(self.output) is str or isinstance(self.item.expected_output, dict):
             return stored_output(self.output)
         return stored_output(self.output, run_texts(list(self.root.record.steps or ())))
-
-
-def detach_documents(run: Run, options: RunOptions) -> None:
-    """Apply `doc_id=` to the app's own objects, then keep only copies without them."""
-    doc_id = options.doc_id if callable(options.doc_id) else None
-    if run.documents is not None:
-        run.documents = [_detached(document, doc_id, run.context) for document in run.documents]
-    for stage in run.stages:
-        # An earlier list may hold another shape, which doc_id= was not written for.
-        stage.documents = [_detached(document, doc_id, {}) for document in stage.documents]
-
-
-def _detached(
-    document: Document, doc_id: Callable[[Any], Any] | None, context: dict[str, Any]
-) -> Document:
-    id_ = document.id
-    if doc_id is not None:
-        try:
-            id_ = id_text(doc_id(document._original))
-        except Exception as error:
-            id_ = None
-            context[DOC_ID_ERROR] = f"doc_id= raised {describe_error(error)}"
-    return Document(id_, document.text, document.score, document.metadata, document.source_id)
 
 
 def _is_alike(returned: Any, stored: Any) -> bool:

@@ -16,10 +16,11 @@ from opengrade.corpus import CorpusSource
 from opengrade.datasets import DatasetError
 from opengrade.datasets.logs import read_log
 from opengrade.experiments.experiment import open_experiment
-from opengrade.experiments.options import Baseline, DocId, RunOptions
+from opengrade.experiments.options import Baseline, RunOptions
 from opengrade.experiments.planning import ExperimentPlan, default_name, plan_experiment
 from opengrade.experiments.traces import read_trace_log, scores_under, stored_scores, write_back
 from opengrade.metrics.plan import Metric
+from opengrade.models.documents import DocId
 from opengrade.models.items import gold_grades
 from opengrade.models.plain import digest
 from opengrade.models.runs import Run

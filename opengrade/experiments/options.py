@@ -5,7 +5,7 @@ it. If running the app needs it, name it in `_NEEDED_BY_WORKERS` too.
 """
 
 import numbers
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, fields, replace
 from os import PathLike
@@ -17,13 +17,13 @@ from opengrade.corpus import CorpusSource
 from opengrade.experiments.caching import cache_folder
 from opengrade.metrics.ids import field_named
 from opengrade.metrics.plan import Metric
+from opengrade.models.documents import DocId
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.pricing import Prices
 from opengrade.results.experiment import ExperimentResult
 from opengrade.runtime.settings import Settings
 
 Baseline: TypeAlias = str | PathLike[str] | ExperimentResponse | ExperimentResult | None
-DocId: TypeAlias = Callable[[Any], Any] | str | None
 MAX_REPEATS = 100
 _NEEDED_BY_WORKERS = (
     "cache_folder",

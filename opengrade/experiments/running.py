@@ -10,13 +10,14 @@ from opengrade.experiments.caching import building
 from opengrade.experiments.conversations import driver_for
 from opengrade.experiments.drivers import Driver
 from opengrade.experiments.ledger import Ledger
-from opengrade.experiments.live_run import LiveRun, detach_documents
+from opengrade.experiments.live_run import LiveRun
 from opengrade.experiments.options import RunOptions
 from opengrade.integrations.target import Target
 from opengrade.models.items import DatasetItemResponse
 from opengrade.models.runs import Run
 from opengrade.reporting.progress import progress
 from opengrade.runtime.active import current_runtime
+from opengrade.scoring.doc_ids import detach_documents
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ def take_finished_runs(runs: Sequence[Run], ledger: Ledger, options: RunOptions)
         for run in runs:
             live = LiveRun(ledger.items[run.item_id], run, run.output, experiment_id=experiment.id)
             live.already_scored = tuple(run.scores)
-            detach_documents(run, options)
+            detach_documents(run, options.doc_id)
             ledger.accept(live, advance)
             ledger.keep_up()
         ledger.scoring.background.drain()

@@ -13,11 +13,12 @@ from opengrade.client.test_sets import DatasetLike, read_test_set
 from opengrade.concurrency.loops import awaitable_twin
 from opengrade.corpus import CorpusSource
 from opengrade.experiments.configuration import Configuration
-from opengrade.experiments.options import Baseline, DocId, RunOptions, check_count
+from opengrade.experiments.options import Baseline, RunOptions, check_count
 from opengrade.experiments.planning import default_name, plan_experiment
 from opengrade.experiments.rounds import run_in_rounds, run_to_the_end
 from opengrade.experiments.uncut import share_uncut_recall
 from opengrade.metrics.plan import Metric
+from opengrade.models.documents import DocId
 from opengrade.models.items import DatasetItemResponse
 from opengrade.results.links import Links
 from opengrade.results.membership import Place

@@ -28,12 +28,23 @@ def steps_follow_thread_pools() -> ExitStack:
 
 
 def _submit(submit: Any, pool: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if suppressed.get():
+        return submit(_run_suppressed, *args, **kwargs)
     step = current_step.get()
-    if step is None or step.record.steps is None or suppressed.get():
+    if step is None or step.record.steps is None:
         return submit(*args, **kwargs)
     if step.record.time_limit is not None:
         _watch_exit()
     return submit(_run_under, innermost_step() or step, *args, **kwargs)
+
+
+def _run_suppressed(work: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Keep what a metric submits from being taken for the app's work."""
+    token = suppressed.set(True)
+    try:
+        return work(*args, **kwargs)
+    finally:
+        suppressed.reset(token)
 
 
 def _run_under(step: Step, work: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

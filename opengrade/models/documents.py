@@ -2,11 +2,14 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from opengrade.models.hits import hits_in, stored_row
+
+DocId = str | Callable[[Any], Any] | None
+"""What `doc_id=` takes: a field's name, or a function of the app's own document."""
 
 OWN_ID = "id"
 SOURCE_ID = "source_id"

@@ -18,11 +18,20 @@ Source = Literal[
     "unseen_search",
     "not_logged",
     "missing_spans",
+    "missed_call",
 ]
 """How a run's documents were told, or why they can't be. `docs/capture.md` has the table."""
 
 AWAITS_SPANS = "awaits_spans"
 """In the context of a run that sent `traceparent`: whether the service's spans are yet to come."""
+
+MISSED_CALL = "missed_call"
+"""In the context of a run during which a model was called outside any item."""
+
+FOLLOW_THREADS = (
+    "Start your own threads with Thread(target=contextvars.copy_context().run, args=(work, ...)), "
+    "or use a ThreadPoolExecutor."
+)
 
 PackedPrompt = list[str | int]
 """A prompt in pieces. A number stands for the text of the run's document at that position."""
@@ -38,6 +47,7 @@ _WHY_UNKNOWN: dict[str | None, str] = {
         "no model wrote the output, and it may be another run's answer, from a cache. Turn "
         f"the app's cache of answers off, or {_DECLARE}."
     ),
+    "missed_call": f"a model call that was not seen may have had some. {FOLLOW_THREADS}",
     "not_logged": "the log's cell for them is empty. Write [] where nothing was retrieved.",
     "unseen_prompt": f"the answer's prompt was not recorded. Record it, or {_DECLARE}.",
     "missing_spans": (

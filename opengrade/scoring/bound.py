@@ -6,11 +6,14 @@ from dataclasses import replace
 from typing import Any
 
 from opengrade.evidence.observe import Observation, observe
+from opengrade.evidence.usage import TOTALS
 from opengrade.models.attributes import DATASET_ITEM_ID, REPEAT
-from opengrade.models.documents import Document
-from opengrade.models.evidence import AWAITS_SPANS
+from opengrade.models.documents import DocId, Document
+from opengrade.models.evidence import AWAITS_SPANS, MISSED_CALL
 from opengrade.models.runs import Run
 from opengrade.models.traces import RUN_SPAN_PREFIX, Span
+from opengrade.scoring.cases import DOC_ID_ERROR
+from opengrade.scoring.doc_ids import as_traced, detach_documents
 from opengrade.scoring.served import is_served, is_whole, split_traces
 from opengrade.store.protocol import Store
 from opengrade.tracing.reading import parents_first, record_of
@@ -20,7 +23,6 @@ BOUND_SPANS = "bound_spans"
 """The key in a run's context that counts the spans which it took from bound traces."""
 
 _ARRIVAL_SECONDS = 1.0
-_CAPTURED = ("prompt_tokens", "completion_tokens", "total_tokens", "cost_usd")
 
 RunKey = tuple[str, int]
 
@@ -40,7 +42,7 @@ def await_bound_traces(
 
 
 def read_bound_traces(
-    store: Store, experiment_id: str, runs: Sequence[Run]
+    store: Store, experiment_id: str, runs: Sequence[Run], doc_id: DocId = None
 ) -> Iterator[tuple[Run, str | None]]:
     """A changed copy of each run whose bound traces have spans that it has not yet taken.
 
@@ -54,7 +56,7 @@ def read_bound_traces(
         others = _of_last_attempt(own, [trace.spans for trace in traces])
         spans = [span for trace in others for span in _of_item(trace, run)]
         if len(served) + len(spans) > run.context.get(BOUND_SPANS, 0):
-            changed, final_step = _with_spans(run, own, [*served, *spans])
+            changed, final_step = _with_spans(run, own, [*served, *spans], doc_id)
             if is_served(run):
                 changed.context[AWAITS_SPANS] = not (spans or is_whole(own, served))
             yield changed, final_step
@@ -105,7 +107,9 @@ def _binding(span: Span) -> tuple[str, str] | None:
     return None if item_id is None else (str(item_id), str(span.attributes.get(REPEAT) or 0))
 
 
-def _with_spans(run: Run, own: list[Span], bound: list[Span]) -> tuple[Run, str | None]:
+def _with_spans(
+    run: Run, own: list[Span], bound: list[Span], doc_id: DocId
+) -> tuple[Run, str | None]:
     seen = _observe(run, own, bound)
     context = _context(run, _observe(run, own, []) if own else None, seen)
     changed = replace(run, context=context | {BOUND_SPANS: len(bound)})
@@ -113,10 +117,17 @@ def _with_spans(run: Run, own: list[Span], bound: list[Span]) -> tuple[Run, str 
     adds_steps = any(
         step.documents is not None or step.call is not None for step in record_of(bound).steps or ()
     )
+    is_kept = _is_declared(run) or not adds_steps
+    changed.documents = None if is_kept else seen.documents and _traced(seen.documents)
+    changed.stages = [replace(stage, documents=_traced(stage.documents)) for stage in seen.stages]
+    if not is_kept:
+        changed.context.pop(DOC_ID_ERROR, None)
+    detach_documents(changed, doc_id)
+    if is_kept:
+        changed.documents = run.documents
     if adds_steps:
-        changed.documents, changed.documents_source = _detached(seen.documents), seen.source
-        changed.evidence = seen.evidence
-    changed.stages = [replace(s, documents=_detached(s.documents) or []) for s in seen.stages]
+        changed.documents_source, changed.evidence = seen.source, seen.evidence
+        changed.context.pop(MISSED_CALL, None)
     return changed, seen.final_step
 
 
@@ -138,7 +149,7 @@ def _context(run: Run, before: Observation | None, after: Observation) -> dict[s
     """The run's context with what is now seen in place of what was. Logged values stay."""
     captured, now = ({} if before is None else _captured(before)), _captured(after)
     if BOUND_SPANS in run.context:
-        return {key: v for key, v in run.context.items() if key not in _CAPTURED} | now
+        return {key: v for key, v in run.context.items() if key not in TOTALS} | now
     return now | {key: v for key, v in run.context.items() if captured.get(key) != v}
 
 
@@ -147,5 +158,5 @@ def _captured(seen: Observation) -> dict[str, Any]:
     return seen.context | query
 
 
-def _detached(documents: list[Document] | None) -> list[Document] | None:
-    return documents and [replace(document, _original=None) for document in documents]
+def _traced(documents: list[Document]) -> list[Document]:
+    return list(map(as_traced, documents))

@@ -6,7 +6,7 @@ from opengrade.corpus import Corpus
 from opengrade.evidence.unexplained import holds_unexplained_passages
 from opengrade.metrics.ids import IdField
 from opengrade.metrics.retrieval import goes_by_quotes, lacks_gold
-from opengrade.models.evidence import RunEvidence, why_unknown
+from opengrade.models.evidence import FOLLOW_THREADS, MISSED_CALL, RunEvidence, why_unknown
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.items import DatasetItemResponse, gold_grades, gold_quotes
 from opengrade.models.privacy import CONTENT_NOTE
@@ -36,6 +36,10 @@ _NOT_IN_PROMPT = (
     "the answer prompt held none of the retrieved texts, so no documents count. If your code "
     "rewords them, call opengrade.set_retrieval_documents(documents) with those that it uses."
 )
+_MISSED = (
+    "A model was called outside any item, so the items that were running have no token or cost "
+    f"totals. {FOLLOW_THREADS}"
+)
 _NO_ANSWER_CALL = "the step that answers did not run, so no documents count."
 _PROMPT_NOT_SEEN = (
     "The answer prompt was not seen, so the last list of documents was scored. These scores "
@@ -59,6 +63,7 @@ def retrieval_notes(
         "corpus": " ".join(corpus.notes if corpus else ()) or None,
         "unexplained passages": _UNEXPLAINED if _has_unexplained(runs) else None,
         "unseen prompts": _PROMPT_NOT_SEEN if any(map(_answered_unseen, all_runs)) else None,
+        "missed calls": _MISSED if any(MISSED_CALL in run.context for run in all_runs) else None,
         "unclear documents": _caveats(all_runs) if experiment.retrieval_seen else None,
         "id_field": ids.describe(quote_metadata=CONTENT_NOTE not in experiment.notes)
         if by_ids

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING
 from opengrade.corpus.runs import add_corpus, is_stretch, set_documents
 from opengrade.evidence.known import SearchResults
 from opengrade.evidence.settle import Peers, settle
+from opengrade.evidence.usage import TOTALS
 from opengrade.metrics.paths import GoldIds
 from opengrade.models.documents import Stage
+from opengrade.models.evidence import MISSED_CALL
 from opengrade.models.items import DatasetItemResponse, gold_grades
 from opengrade.models.runs import Run
 from opengrade.scoring.cases import RunToScore
@@ -61,6 +63,8 @@ class Settling:
                 run = self._with_no_search(run)
             elif self._corpus and run.documents is None and _has_prompts(run):
                 run = replace(run, documents=[], documents_source="prompt")
+            if run.documents == [] and _may_lack_answer_call(run):
+                run = replace(run, documents=None, documents_source="missed_call")
             if run is not before and _differs(run, before):
                 yield replace(run, stages=[])
 
@@ -88,6 +92,17 @@ class Settling:
         if self._corpus is not None and run.error is None:
             gold = GoldIds(gold_grades(item))
             add_corpus(run, item.input, self._corpus, lambda id_: bool(gold.meant_by(id_)))
+
+
+def mark_missed_call(run: Run) -> None:
+    """Take back the totals of a run that may have made a model call which was not seen."""
+    for name in TOTALS:
+        run.context.pop(name, None)
+    run.context[MISSED_CALL] = True
+
+
+def _may_lack_answer_call(run: Run) -> bool:
+    return MISSED_CALL in run.context and run.documents_source in ("prompt", "no_answer_call")
 
 
 def _is_trace(run: Run) -> bool:

@@ -1,10 +1,11 @@
 """Making a span that the user opened count like a framework's step of the same kind."""
 
 from opengrade.models.attributes import REDACTED
+from opengrade.tracing import strays
 from opengrade.tracing.reading.calls import count_calls_once, read_call
 from opengrade.tracing.reading.documents import documents_returned, query_in
 from opengrade.tracing.reading.fields import Fields
-from opengrade.tracing.record import Step
+from opengrade.tracing.record import Step, suppressed
 
 
 def read_finished(step: Step) -> None:
@@ -21,6 +22,8 @@ def read_finished(step: Step) -> None:
     if step.kind == "LLM" and step.record.steps is not None:
         step.call = read_call(step, Fields(step.attributes or {}))
         count_calls_once(_with_descendants(step, step.record.steps))
+    elif step.kind == "LLM" and not suppressed.get():
+        strays.note_call()
 
 
 def _with_descendants(step: Step, steps: list[Step]) -> list[Step]:

@@ -13,6 +13,7 @@ from typing import Any
 
 from opengrade.models.documents import Document
 from opengrade.pricing import Service
+from opengrade.tracing import strays
 
 UNSET: Any = object()
 _NO_UUID = ~(1 << 63)
@@ -119,6 +120,8 @@ class Step:
         """Record a framework's model call. Its request, if it is seen too, adds to this step."""
         self.call = call
         unclaimed_calls[self] = None
+        if self.record.steps is None:
+            strays.note_call()
 
     def before_end(self, callback: Callable[[], None]) -> None:
         """Have something that can't raise called when the step is about to end."""

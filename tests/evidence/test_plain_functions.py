@@ -1,5 +1,7 @@
 """The documents of a function whose search is not seen, or whose threads are not."""
 
+import threading
+
 import pytest
 
 import opengrade
@@ -81,3 +83,44 @@ def test_a_step_counts_as_skipped_only_if_another_run_had_it(og, name, expected)
         dataset=ROWS, task=opengrade.adapt(app, answer_step=name), metrics=["hit@1"]
     )
     assert ids(result) == expected
+
+
+def in_thread(function, *arguments):
+    results = []
+    thread = threading.Thread(target=lambda: results.append(function(*arguments)))
+    thread.start()
+    thread.join()
+    return results[0]
+
+
+def over_http(prompt):
+    client = pytest.importorskip("openai").OpenAI()
+    messages = [{"role": "user", "content": prompt}]
+    return client.chat.completions.create(model="gpt", messages=messages).choices[0].message.content
+
+
+@opengrade.trace(kind="LLM")
+def in_process(prompt):
+    return "It depends on the order."
+
+
+@pytest.mark.parametrize("model", [over_http, ask, in_process])
+def test_a_call_on_the_apps_own_thread_gives_no_partial_total_and_no_zero(og, provider, model):
+    def app(question):
+        for page in Search().invoke(question):
+            in_thread(model, f"Sum this up: {page.page_content}")
+        return over_http(f"Answer from the summaries: {question}")
+
+    result = og.evaluate(dataset=ROWS, task=app, metrics=["hit@1"], max_concurrency=2)
+    assert ids(result) == [None] * len(ROWS)
+    assert not any("total_tokens" in run.context for run in result.items)
+    assert "copy_context" in str(result.summary())
+
+
+def test_an_answer_written_on_the_apps_own_thread_for_some_items_is_no_zero(og):
+    def app(question):
+        hits = [{"text": page.page_content} for page in Search().invoke(question)]
+        return in_thread(answer, question, hits) if "gifts" in question else answer(question, hits)
+
+    result = og.evaluate(dataset=ROWS, task=app, metrics=["hit@1"])
+    assert ids(result) == [["refunds"], ["shipping"], ["warranty"], None]

@@ -2,6 +2,8 @@
 
 import threading
 
+import pytest
+
 import opengrade
 from tests.tracing.support import run_script
 
@@ -124,3 +126,21 @@ def test_a_trace_bound_to_an_earlier_attempt_does_not_count(og):
                 run.log(REPLY)
     assert documents_of(og) == [["refunds"]]
     assert og.get_experiment("remote").items[0].context["total_tokens"] == 42
+
+
+@pytest.mark.parametrize("doc_id", [lambda hit: hit["id"].upper(), lambda page: page.id.upper()])
+def test_a_doc_id_function_names_the_documents_of_a_bound_trace(og, doc_id):
+    rows = [{"id": id_, "input": id_, "expected_doc_ids": [id_.upper()]} for id_ in PAGES]
+    with og.start_experiment(
+        "remote", dataset=rows, metrics=["hit@1"], doc_id=doc_id
+    ) as experiment:
+        for item in experiment.items():
+            with experiment.run(item) as run:
+                in_thread(lambda item=item: answer(og, experiment.id, item.id, used=item.input))
+                run.log(REPLY)
+    assert experiment.result.metrics["hit@1"] == 1
+
+
+def test_a_task_that_cannot_bind_a_trace_is_not_waited_for(og, monkeypatch):
+    monkeypatch.setattr("opengrade.scoring.bound._ARRIVAL_SECONDS", "no wait can take this long")
+    assert og.evaluate(dataset=ROWS, task=lambda question: REPLY).metrics is not None

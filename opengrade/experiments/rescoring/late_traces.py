@@ -11,11 +11,15 @@ from opengrade.models.runs import Run
 from opengrade.models.scores import ERROR, Score
 from opengrade.results.stored import Records, load_records
 from opengrade.scoring.bound import read_bound_traces
-from opengrade.scoring.cases import is_retrieval_only
+from opengrade.scoring.cases import DOC_ID_ERROR, is_retrieval_only
 from opengrade.scoring.settling import saw_retrieval, were_prompts_seen
 from opengrade.store.protocol import Store
 
 _OUTDATED = Score(None, ERROR, "A bound trace changed the documents since. Re-score this metric.")
+_NO_FUNCTION = (
+    "This item's trace came after the experiment had ended, too late for doc_id=. Call og.flush() "
+    "in the service, or name a metadata key as doc_id=."
+)
 _READ_DOCUMENTS = ("context_overlap", "groundedness", "citation_accuracy")
 """The kinds of answer metric that a run's documents decide."""
 
@@ -30,6 +34,8 @@ def load_records_with_late_traces(store: Store, experiment: ExperimentResponse) 
     for run, _ in late:
         if run.documents != runs[run.item_id, run.repeat].documents:
             _withdraw_scores(run, experiment)
+            if experiment.started_with.get("doc_id") == OWN_ID:
+                run.context[DOC_ID_ERROR] = _NO_FUNCTION
         runs[run.item_id, run.repeat] = run
     ids = _id_field(records, list(runs.values()))
     items = {item.id: item for item in records.items}

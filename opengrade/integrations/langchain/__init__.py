@@ -4,7 +4,9 @@ from opengrade.integrations.registry import LANGCHAIN
 
 LANGCHAIN.require()
 
-from opengrade.integrations.langchain.capture import LangChainInstrumentor  # noqa: E402
-from opengrade.integrations.langchain.handler import OpengradeCallbackHandler  # noqa: E402
+from opengrade.integrations.langchain.capture import (  # noqa: E402
+    LangChainInstrumentor,
+    OpengradeCallbackHandler,
+)
 
 __all__ = ["LangChainInstrumentor", "OpengradeCallbackHandler"]

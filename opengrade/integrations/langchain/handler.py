@@ -53,13 +53,8 @@ _CONTROL_FLOW = ("GraphBubbleUp", "GraphInterrupt")
 _INTERNAL = ("ls_", "lc_", "langgraph_", "checkpoint_")
 
 
-class OpengradeCallbackHandler(BaseCallbackHandler):
-    """Traces the chains, graphs, retrievers, tools and models that it is passed to.
-
-    Args:
-        og: The instance to record to; by default, the one that is active at each call.
-        tracer_provider: An OpenTelemetry provider of your own to send the spans to.
-    """
+class RecordingHandler(BaseCallbackHandler):
+    """Makes a step of each run that it hears of."""
 
     run_inline = True
     # The base class's are properties, and LangChain reads one for each event.
@@ -79,7 +74,7 @@ class OpengradeCallbackHandler(BaseCallbackHandler):
         """
         return self._destination.last_call.trace_id()
 
-    def __deepcopy__(self, memo: Any) -> "OpengradeCallbackHandler":
+    def __deepcopy__(self, memo: Any) -> "RecordingHandler":
         return self
 
     def on_chain_start(self, serialized: Any, inputs: Any, **run: Any) -> None:
@@ -200,6 +195,13 @@ def is_in_retriever() -> bool:
     while step is not None and (step.kind != "RETRIEVER" or step.end_ns is not None):
         step = step.parent
     return step is not None
+
+
+def enclosing_handler() -> RecordingHandler | None:
+    """The handler that was passed to the runnable or graph node whose function is running."""
+    config = var_child_runnable_config.get()
+    handlers = getattr(config.get("callbacks"), "handlers", ()) if config else ()
+    return next((one for one in handlers if isinstance(one, RecordingHandler)), None)
 
 
 def _enclosing_step() -> Step | None:

@@ -18,11 +18,11 @@ from langchain_core.example_selectors import BaseExampleSelector
 from langchain_core.vectorstores import VectorStore
 
 from opengrade.integrations.hooks import wrapped_subclasses
-from opengrade.integrations.langchain.handler import OpengradeCallbackHandler, is_in_retriever
+from opengrade.integrations.langchain.handler import RecordingHandler, is_in_retriever
 
 logger = logging.getLogger("opengrade")
 
-Handlers = Callable[[], OpengradeCallbackHandler | None]
+Handlers = Callable[[], RecordingHandler | None]
 Call = tuple[tuple[Any, ...], dict[str, Any]]
 Around = AbstractContextManager[list[Any]]
 """Surrounds a call, whose result is put in the list."""
@@ -81,7 +81,7 @@ def _around_lookup(*_: Any) -> Iterator[list[Any]]:
 
 
 @contextmanager
-def _reported(handler: OpengradeCallbackHandler, name: str, query: Any) -> Iterator[list[Any]]:
+def _reported(handler: RecordingHandler, name: str, query: Any) -> Iterator[list[Any]]:
     run_id = uuid4()
     handler.on_retriever_start(None, query, run_id=run_id, name=name)
     try:

@@ -11,11 +11,13 @@ from typing import Any
 from opengrade.integrations.destination import Destination, in_experiment
 from opengrade.integrations.wire.bodies import MAX_BODY_BYTES, decompressed, events_in
 from opengrade.integrations.wire.cache.lookups import Lookup, Reply, look_up
+from opengrade.integrations.wire.formats import route_of
 from opengrade.integrations.wire.formats.parts import ChatFormat, Json, mapping, text
 from opengrade.integrations.wire.requests import Request, Url, being_sent, read_request
 from opengrade.integrations.wire.steps import EmbeddingStep, ModelStep
 from opengrade.models.attributes import REPLAYED
 from opengrade.models.secrets import describe_error
+from opengrade.tracing import strays
 from opengrade.tracing.record import innermost_step, suppressed
 
 _log = logging.getLogger("opengrade")
@@ -30,13 +32,17 @@ def trace_to(destination: Destination | None) -> None:
 
 
 def is_watching() -> bool:
-    """Whether the running code's calls are to be recorded."""
-    return (_destination is not None or in_experiment()) and not suppressed.get()
+    """Whether the running code may be the app's, and not a metric's or a judge's."""
+    return not suppressed.get()
 
 
 def begin(url: Url, content: Callable[[], Any]) -> "Exchange | None":
     """Start recording a POST if it is a call. `content` gives its body."""
     try:
+        if not in_experiment():
+            _note_if_stray(url)
+            if _destination is None:
+                return None
         if (request := read_request(url, content)) is None:
             return None
         format_ = request.route.format
@@ -49,6 +55,13 @@ def begin(url: Url, content: Callable[[], Any]) -> "Exchange | None":
     except Exception:
         _log.debug("Could not read a request to %s", url.host, exc_info=True)
     return None
+
+
+def _note_if_stray(url: Url) -> None:
+    """Go by the address alone, since a request outside an item is not ours to read."""
+    route = route_of(url.host, url.path)
+    if route is not None and isinstance(route.format, ChatFormat):
+        strays.note_call()
 
 
 class Exchange:

@@ -12,6 +12,7 @@ from langchain_core.runnables import RunnableLambda
 from langchain_core.vectorstores import InMemoryVectorStore, VectorStore
 
 from opengrade.evidence.spans import observe_spans
+from opengrade.integrations.langchain import OpengradeCallbackHandler
 
 pytestmark = [pytest.mark.usefixtures("quiet"), pytest.mark.filterwarnings("ignore")]
 
@@ -101,6 +102,7 @@ def test_a_search_under_a_retriever_is_the_retriever_s(og, is_async):
 
 
 def test_a_store_defined_meanwhile_is_seen_and_every_hook_comes_off(og):
+    og.uninstrument()
     before, kinds = (dict(vars(VectorStore)), dict(vars(InMemoryVectorStore))), []
 
     def app(item):
@@ -147,3 +149,14 @@ def test_a_search_is_traced_in_production_under_its_step(og):
     assert searches_in(trace) == ["InMemoryVectorStore"]
     assert [document.text for document in seen.documents] == [REFUNDS]
     assert seen.search_query == QUERY
+
+
+def test_a_handler_alone_sees_a_store_searched_inside_its_chain(og):
+    store = InMemoryVectorStore.from_documents([Document(REFUNDS, id="refunds")], EMBEDDING)
+    chain = RunnableLambda(lambda question: answer(store.similarity_search(question)))
+    chain.invoke("Refunds?", {"callbacks": [OpengradeCallbackHandler(og=og)]})
+    store.similarity_search("Outside the chain")
+    og.flush()
+    [trace] = og.traces()
+    assert [span.name for span in trace.spans].count("InMemoryVectorStore") == 1
+    assert [document["id"] for document in trace.documents] == ["refunds"]

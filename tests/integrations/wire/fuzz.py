@@ -16,6 +16,7 @@ import time
 import mock_provider as mock
 
 from opengrade.evidence.observe import observe
+from opengrade.evidence.usage import usage_of
 from opengrade.integrations.wire.bodies import decompressed, events_in
 from opengrade.integrations.wire.cache.disk import key_of
 from opengrade.integrations.wire.formats.parts import ChatFormat
@@ -143,9 +144,10 @@ def check(step):
     for message in [*step.call.messages, step.call.reply] if step.call else ():
         assert type(message.role) is type(message.content) is str
         assert all(type(name) is str for name, _ in message.tool_calls or ())
-    for name, amount in observe(step.record).context.items():
+    for name, amount in usage_of(step.record.steps).items():
         assert type(amount) in ((float,) if name == "cost_usd" else (int,)), name
         assert 0 <= amount < math.inf
+    observe(step.record)
     to_span(step, content=True)
 
 
