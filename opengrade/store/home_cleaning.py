@@ -103,4 +103,6 @@ def _is_selected(
 ) -> bool:
     by_user = selection.user_id is not None and record.get("user_id") == selection.user_id
     of_experiment = call.get("experiment_id", "") == selection.experiment_id
-    return by_user or of_experiment or record.get("trace_id") in trace_ids
+    # A scored trace's item has the trace's id.
+    of_trace = record.get("trace_id") in trace_ids or record.get("item_id") in trace_ids
+    return by_user or of_experiment or of_trace

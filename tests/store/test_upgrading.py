@@ -3,11 +3,12 @@
 import shutil
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
-from opengrade import OpengradeConnectionError
+from opengrade import Opengrade, OpengradeConnectionError
 from opengrade.models.traces import TraceFilter
 from opengrade.store import open_store
 from opengrade.store.sql import upgrade_safety
@@ -76,3 +77,32 @@ def test_without_room_the_store_is_left_as_it_was(file, home, monkeypatch):
     with pytest.raises(OpengradeConnectionError, match=r"MB of free space.*untouched"):
         open_store(None, home=home)
     assert (format_and_rows(file), upgrade_safety.backups_of(file)) == (("0001", 2 * N), [])
+
+
+def test_cases_that_were_added_to_a_files_dataset_outlast_its_next_edit(file, home, quiet):
+    def run(og, name, *questions):
+        Path(f"{name}.csv").write_text("\n".join(["input", *questions]))
+        return og.evaluate(dataset=f"{name}.csv", task=str, metrics=[]).experiment.dataset_id
+
+    # Both formats chain a version's hash alike, so today's rows stand in, less their new fields.
+    maker = Opengrade(tracking_uri=f"sqlite:///{home}/maker.db")
+    golden, traced = run(maker, "golden", "a", "b"), run(maker, "traced", "a")
+    for question in ("by hand", "again"):
+        maker.client.datasets.add_item(golden, input=question)
+    maker.client.datasets.add_item(traced, input="seen", source_trace_id="t")
+    run(maker, "grown", "a")
+    run(maker, "grown", "a", "b")
+    with closing(sqlite3.connect(file)) as old, old:
+        old.execute("ATTACH ? AS maker", [f"{home}/maker.db"])
+        body = "CAST(json_remove(CAST(body AS TEXT), '$.n_added') AS BLOB)"
+        columns = "key, id, project_key, name, version, content_hash"
+        old.execute(
+            f"INSERT INTO datasets ({columns}, body) SELECT {columns}, {body} FROM maker.datasets"
+        )
+        old.execute("INSERT INTO items SELECT dataset_key, position, id, body FROM maker.items")
+
+    og = Opengrade(PROJECT)
+    for name, added in {"golden": ["by hand", "again"], "traced": ["seen"], "grown": []}.items():
+        run(og, name, "c")
+        latest = og.runtime.store.list_datasets(PROJECT, name)[0]
+        assert [item.input for item in og.runtime.store.get_items(latest.id)] == ["c", *added]

@@ -23,6 +23,7 @@ from opengrade.store.sql.queries import (
     rows_among,
 )
 from opengrade.store.sql.schema import datasets, experiments, projects, storable
+from opengrade.store.sql.tombstones import deleted_among
 
 _ITEMS_PER_BATCH = 2048
 
@@ -37,6 +38,7 @@ class Datasets(Part):
             same = datasets.c.content_hash == dataset.content_hash
         with self.database.write(dataset.project_id) as connection:
             project_key = key_of(connection, projects, dataset.project_id)
+            _refuse_deleted_traces(connection, project_key, items)
             named = (datasets.c.project_key == project_key, datasets.c.name == dataset.name)
             if body := connection.scalar(select(datasets.c.body).where(*named, same)):
                 return load_model(DatasetResponse, body)
@@ -109,6 +111,17 @@ class Datasets(Part):
 def remove_items(connection: Connection, row: AnyRow, item_ids: Sequence[str]) -> None:
     """Take items out of the version in `row`, and close the gaps in its order."""
     _rewrite(connection, row, dict.fromkeys(item_ids))
+
+
+def _refuse_deleted_traces(
+    connection: Connection, project_key: int, items: Sequence[DatasetItemResponse]
+) -> None:
+    """Scoring traces that were read before their deletion would store their text again."""
+    scored = (item.id for item in items if item.id == item.source_trace_id)
+    if gone := deleted_among(connection, project_key, scored):
+        raise OpengradeAPIError(
+            409, f"{len(gone):,} of these traces have been deleted. Get them again with traces()."
+        )
 
 
 def _rewrite(

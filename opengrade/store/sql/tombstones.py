@@ -4,18 +4,19 @@ A deleted trace is remembered by its id. A user, a session or an experiment is r
 mark and the time: their traces that began before it are refused, and their later ones are kept.
 """
 
+import math
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from sqlalchemy import Connection, bindparam, exists, select
 
 from opengrade.models.attributes import EXPERIMENT_ID
-from opengrade.models.traces import Span
+from opengrade.models.traces import Span, TraceScore
 from opengrade.store.marks import mark_of, marks_in
 from opengrade.store.sql import schema
 from opengrade.store.sql.inserts import REPLACE, insert_rows
 from opengrade.store.sql.queries import delete_among, rows_among
-from opengrade.store.sql.schema import deletions, storable
+from opengrade.store.sql.schema import deletions, storable, trace_list
 
 _ANY_DELETED = select(exists().where(deletions.c.project_key == bindparam("key")))
 PRUNED = "pruned"
@@ -37,12 +38,23 @@ def forget_old_prunes(connection: Connection, project_key: int) -> None:
     connection.execute(old.filter_by(project_key=project_key, cause=PRUNED))
 
 
-def erase_traces(connection: Connection, project_key: int, causes: Mapping[str, str]) -> None:
-    """Remove all rows of the traces with these ids, and remember each with its cause."""
-    tables = (schema.span_blocks, schema.scores, schema.trace_marks, schema.stale_traces)
-    for column in (schema.trace_list.c.id, *(table.c.trace_id for table in tables)):
+def erase_traces(
+    connection: Connection,
+    project_key: int,
+    causes: Mapping[str, str],
+    still_marked: Collection[str] = (),
+) -> None:
+    """Remove all rows of the traces with these ids, and remember each with its cause.
+
+    Those that are `still_marked` keep the hashes of their users and sessions.
+    """
+    tables = (schema.span_blocks, schema.scores, schema.stale_traces)
+    for column in (trace_list.c.id, *(table.c.trace_id for table in tables)):
         in_project = column.table.delete().filter_by(project_key=project_key)
         delete_among(connection, in_project, column, causes)
+    marks = schema.trace_marks.delete().filter_by(project_key=project_key)
+    unmarked = [id_ for id_ in causes if id_ not in still_marked]
+    delete_among(connection, marks, schema.trace_marks.c.trace_id, unmarked)
     remember(connection, project_key, causes)
 
 
@@ -74,6 +86,28 @@ def without_deleted(
     }
     erase_traces(connection, project_key, late)
     return {id_: spans for id_, spans in groups.items() if id_ not in deleted and id_ not in late}
+
+
+def scores_to_keep(
+    connection: Connection, project_key: int, scores: Sequence[TraceScore]
+) -> list[TraceScore]:
+    """All but those on a deleted trace, or by a user on a trace from before the user's deletion."""
+    users = {score.user_id: mark_of("user", score.user_id) for score in scores if score.user_id}
+    deleted = deleted_among(
+        connection, project_key, {*users.values(), *(s.trace_id for s in scores)}
+    )
+    if not deleted:
+        return list(scores)
+    left_ns = {user: deleted[mark] for user, mark in users.items() if mark in deleted}
+    starts = select(trace_list.c.id, trace_list.c.start_ns).filter_by(project_key=project_key)
+    theirs = {score.trace_id for score in scores if score.user_id in left_ns}
+    rows = rows_among(connection, starts, trace_list.c.id, theirs)
+    began = {row.id: row.start_ns for row in rows}
+
+    def is_late(score: TraceScore) -> bool:
+        return began.get(score.trace_id, math.inf) <= left_ns.get(score.user_id or "", -math.inf)
+
+    return [s for s in scores if storable(s.trace_id) not in deleted and not is_late(s)]
 
 
 def _all_marks(spans: list[Span]) -> set[str]:

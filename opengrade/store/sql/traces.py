@@ -12,9 +12,9 @@ from opengrade.models.traces import Span, Trace, TraceScore
 from opengrade.store.packing import to_spans
 from opengrade.store.sql import schema
 from opengrade.store.sql.queries import Part, key_of, rows_among
-from opengrade.store.sql.schema import bindings, projects, storable
+from opengrade.store.sql.schema import bindings, projects
 from opengrade.store.sql.span_blocks import read_streams
-from opengrade.store.sql.tombstones import deleted_among, without_deleted
+from opengrade.store.sql.tombstones import scores_to_keep, without_deleted
 from opengrade.store.sql.trace_writes import add_scores, add_spans, by_trace, traces_scope
 
 _ROWS_AT_ONCE = 128
@@ -32,8 +32,7 @@ class Traces(Part):
     def write_trace_scores(self, project_id: str, scores: Sequence[TraceScore]) -> None:
         with self.database.write(traces_scope(project_id)) as connection:
             key = key_of(connection, projects, project_id)
-            gone = deleted_among(connection, key, (score.trace_id for score in scores))
-            add_scores(connection, key, [s for s in scores if storable(s.trace_id) not in gone])
+            add_scores(connection, key, scores_to_keep(connection, key, scores))
 
     def get_traces(self, trace_ids: Sequence[str]) -> list[Trace]:
         spans: dict[str, list[Span]] = {}

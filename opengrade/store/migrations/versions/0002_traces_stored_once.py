@@ -4,6 +4,7 @@ The old rows go through the store's own writers. A later format that changes wha
 first give this file its own copy of them: the frozen store of format 0001 tests that.
 """
 
+from functools import reduce
 from typing import Any
 
 import orjson
@@ -24,6 +25,7 @@ from sqlalchemy import (
     tuple_,
 )
 
+from opengrade.models.plain import digest, dumps
 from opengrade.models.traces import TraceScore
 from opengrade.store.packing import to_spans
 from opengrade.store.sql.queries import folded, rows_among
@@ -39,6 +41,7 @@ _NULLABLE = ("tokens", "cost_usd", "value")
 _traces = table("traces", column("project_key"), column("start_ns"), column("id"))
 _spans = table("spans", column("key"), column("trace_id"), column("body"))
 _scores = table("trace_scores", column("trace_id"), column("body"))
+_datasets = table("datasets", *map(column, ("key", "project_key", "name", "version", "body")))
 _items = table("items", *map(column, ("dataset_key", "position", "body", "source_trace_id")))
 
 
@@ -49,6 +52,7 @@ def upgrade() -> None:
     _move_traces(connection)
     _move_early_scores(connection)
     _note_sources(connection)
+    _count_added(connection)
     _fold_words(connection)
     for name in ("traces", "spans", "trace_scores"):
         op.drop_table(name)
@@ -137,6 +141,38 @@ def _note_sources(connection: Connection) -> None:
     for key, position, source in sources:
         change = _items.update().filter_by(dataset_key=key, position=position)
         connection.execute(change.values(source_trace_id=storable(source)))
+
+
+def _count_added(connection: Connection) -> None:
+    """Note how many of each version's last items were added to it, to outlast its file's edits.
+
+    They are those from the first that came from a trace on, or that its hash shows to be appended.
+    """
+    earlier: dict[tuple[int, str], dict[str, Any]] = {}
+    for row in connection.execute(select(_datasets).order_by(_datasets.c.version)).all():
+        dataset, last = orjson.loads(row.body), earlier.get((row.project_key, row.name))
+        sourced = select(func.min(_items.c.position)).where(_items.c.source_trace_id != "")
+        first = connection.scalar(sourced.where(_items.c.dataset_key == row.key))
+        n_own = dataset["n_items"] if first is None else first
+        if last is not None and _extends(connection, row.key, dataset, last):
+            n_own = last["n_items"] - last["n_added"]
+        dataset["n_added"] = dataset["n_items"] - n_own
+        earlier[row.project_key, row.name] = dataset
+        if dataset["n_added"]:
+            connection.execute(
+                _datasets.update().filter_by(key=row.key).values(body=dumps(dataset))
+            )
+
+
+def _extends(
+    connection: Connection, key: int, dataset: dict[str, Any], last: dict[str, Any]
+) -> bool:
+    """Whether its hash is that of the `last` version with items appended, singly or at once."""
+    later = select(_items.c.body).where(_items.c.position >= last["n_items"])
+    bodies = connection.scalars(later.filter_by(dataset_key=key).order_by(_items.c.position))
+    contents = [digest(orjson.loads(body) | {"dataset_id": None}) for body in bodies]
+    singly = reduce(lambda hash_, one: digest([hash_, one]), contents, last["content_hash"])
+    return dataset["content_hash"] in (singly, digest([last["content_hash"], *contents]))
 
 
 def _fold_words(connection: Connection) -> None:

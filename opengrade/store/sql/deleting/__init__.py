@@ -43,7 +43,9 @@ class Deleting(Part):
         if selection.experiment_id is not None or (selection.experiments and job.is_prune):
             delete_experiments(job)
         result = job.result
-        if result.deleted or result.trace_ids:
+        # What a prune took earlier may still be in a backup or in free space.
+        is_personal = selection.user_id is not None or selection.session_id is not None
+        if result.deleted or result.trace_ids or is_personal:
             self._list_backups(result)
             if not dry_run:
                 self._wipe_free_space(result, compact)

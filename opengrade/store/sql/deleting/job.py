@@ -20,6 +20,8 @@ class Job:
     result: Deletion
     emptied: set[str] = field(default_factory=set)
     """The ids of the experiments that went with the last of the traces that they scored."""
+    sources: set[str] = field(default_factory=set)
+    """The ids of the traces from which test cases were made, which stay."""
 
     @property
     def is_dry(self) -> bool:

@@ -35,14 +35,15 @@ def delete_scored_runs(job: Job, trace_ids: Sequence[str]) -> None:
     """Delete the items and runs that scoring made of these traces, and list the test cases."""
     with job.database.read() as connection:
         found = _items_made_from(connection, set(trace_ids))
-    for dataset_key, item_ids in found.items():
+    for dataset_key, sources in found.items():
         with job.step(job.project_id) as connection:
             row = connection.execute(select(datasets).filter_by(key=dataset_key)).one()
             if row.project_key == job.project_key and is_of_scored_traces(connection, dataset_key):
-                _cut(job, connection, row, item_ids)
+                _cut(job, connection, row, list(sources))
             else:
+                job.sources.update(sources.values())
                 job.result.keep(
-                    f"{len(item_ids):,} of the test cases in {row.name!r}, version {row.version}",
+                    f"{len(sources):,} of the test cases in {row.name!r}, version {row.version}",
                     "They were made from the traces, and experiments that ran them hold their "
                     "answers. Delete those experiments and the dataset.",
                 )
@@ -62,14 +63,14 @@ def is_of_scored_traces(connection: Connection, dataset_key: int) -> bool:
     return False
 
 
-def _items_made_from(connection: Connection, trace_ids: set[str]) -> dict[int, list[str]]:
-    """Their ids, by the key of their dataset."""
-    found: defaultdict[int, list[str]] = defaultdict(list)
+def _items_made_from(connection: Connection, trace_ids: set[str]) -> dict[int, dict[str, str]]:
+    """Each one's trace by the item's id, by the key of their dataset."""
+    found: defaultdict[int, dict[str, str]] = defaultdict(dict)
     if trace_ids:
         query = select(items.c.dataset_key, items.c.id, items.c.source_trace_id)
         for key, id_, source in connection.execute(query.where(items.c.source_trace_id != "")):
             if source in trace_ids:
-                found[key].append(id_)
+                found[key][id_] = source
     return found
 
 

@@ -34,7 +34,7 @@ def delete_selected_traces(job: Job) -> None:
     with job.step(traces_scope(job.project_id)) as connection:
         if not job.is_dry:
             _close_the_door(job, connection, cause)
-        ids = _selected(job, connection)
+        ids = _selected(job, connection, cause)
         if not job.is_prune:
             job.result.trace_ids = list(dict.fromkeys([*ids, *_earlier(job, connection, cause)]))
             _list_other_projects(job, connection, cause)
@@ -52,7 +52,9 @@ def delete_traces(job: Job, ids: Sequence[str], cause: str) -> None:
         with job.step(traces_scope(job.project_id)) as connection:
             _count(job, connection, batch)
             if not job.is_dry:
-                erase_traces(connection, job.project_key, dict.fromkeys(batch, cause))
+                # A later deletion of their user must still find the test cases.
+                causes = dict.fromkeys(batch, cause)
+                erase_traces(connection, job.project_key, causes, still_marked=job.sources)
 
 
 def _cause(selection: Selection) -> str:
@@ -71,15 +73,15 @@ def _close_the_door(job: Job, connection: Connection, cause: str) -> None:
         remember(connection, job.project_key, {cause: cause})
 
 
-def _selected(job: Job, connection: Connection) -> list[str]:
+def _selected(job: Job, connection: Connection, cause: str) -> list[str]:
     wanted = job.selection
     if wanted.trace_id is not None:
         return [wanted.trace_id]  # its scores may have come before it
-    where = TraceFilter(user_id=wanted.user_id, session_id=wanted.session_id)
     if job.is_prune:
-        where = TraceFilter(live=True, until_ns=wanted.before_ns)
-    query = select(trace_list.c.id).where(*conditions(job.project_key, where))
-    return list(connection.scalars(query))
+        old = conditions(job.project_key, TraceFilter(live=True, until_ns=wanted.before_ns))
+        return list(connection.scalars(select(trace_list.c.id).where(*old)))
+    marked = select(trace_marks.c.trace_id).filter_by(project_key=job.project_key, mark=cause)
+    return list(connection.scalars(marked))
 
 
 def _earlier(job: Job, connection: Connection, cause: str) -> list[str]:
