@@ -1,7 +1,7 @@
 """Choosing and ordering an experiment's items for a person to read."""
 
 import zlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -94,13 +94,33 @@ def in_order(sheet: ScoreSheet, order: Order) -> Positions:
 
 def telling_run(repeats: Sequence[Run], metric: str | None = None) -> Run:
     """Choose the repeat to read: one that failed, on `metric` if any, at the earliest stage."""
+    return min(repeats, key=lambda run: _telling_order(run, metric))
 
-    def order(run: Run) -> tuple[bool, bool, int, int]:
-        failed = {name for name, score in run.scores.items() if score.label == FAIL}
-        is_fine = not failed and run.error is None
-        return metric not in failed, is_fine, DIAGNOSES.index(run.diagnosis), run.repeat
 
-    return min(repeats, key=order)
+def repeats_shown(repeats: Iterable[Run], selection: Selection) -> list[int]:
+    """The repeats that failed as a list of failures asks, the most telling first. Else none."""
+    if not (selection.show in ("failed", "flaky") or selection.metric or selection.stage):
+        return []
+    metric, stage = selection.metric, selection.stage
+    return [
+        run.repeat
+        for run in sorted(repeats, key=lambda run: _telling_order(run, metric))
+        if (metric in _failed(run) if metric else _has_failed(run))
+        if stage is None or stage == (run.diagnosis or "unknown")
+    ]
+
+
+def _telling_order(run: Run, metric: str | None) -> tuple[bool, bool, int, int]:
+    stage = DIAGNOSES.index(run.diagnosis)
+    return metric not in _failed(run), not _has_failed(run), stage, run.repeat
+
+
+def _failed(run: Run) -> set[str]:
+    return {name for name, score in run.scores.items() if score.label == FAIL}
+
+
+def _has_failed(run: Run) -> bool:
+    return run.error is not None or bool(_failed(run))
 
 
 def funnel(sheet: ScoreSheet) -> list[FunnelStep]:

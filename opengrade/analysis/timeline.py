@@ -3,13 +3,12 @@
 A bucket in which a figure is unknown has no point. It is never drawn as 0.
 """
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from opengrade.models.traces import TraceBucket
-from opengrade.stats.intervals import ALPHA, Interval, share_interval, t_quantile
+from opengrade.stats.intervals import Interval, interval_from_sums, share_interval
 
 _MINUTE, _HOUR, _DAY = 60 * 10**9, 3600 * 10**9, 86_400 * 10**9
 _WIDTHS = {
@@ -104,7 +103,7 @@ def _costs(buckets: Sequence[TraceBucket]) -> Iterator[Point]:
 
 def _amount(bucket: TraceBucket, n: int, mean: float, mean_square: float | None) -> Point:
     """The mean of something that can't be negative."""
-    found = None if mean_square is None else _student(n, mean, mean_square)
+    found = None if mean_square is None else interval_from_sums(n, mean, mean_square)
     return Point(bucket.start_ns, mean, n, found and (max(found[0], min(mean, 0)), found[1]))
 
 
@@ -113,15 +112,5 @@ def _scores(buckets: Sequence[TraceBucket], name: str) -> Iterator[Point]:
     # Squaring makes no score from 0 to 1 larger, so one bucket can show that the range is wider.
     is_unit = all(each.mean_square <= each.mean + 1e-9 for each in totals.values())
     for start_ns, each in totals.items():
-        n, found = each.count, _student(each.count, each.mean, each.mean_square)
-        if is_unit:
-            # Exact for pass/fail, and wide for any other, since none from 0 to 1 varies more.
-            found = share_interval(min(max(each.mean, 0), 1) * n, n)
-        yield Point(start_ns, each.mean, n, found, each.failed)
-
-
-def _student(n: int, mean: float, mean_square: float) -> Interval | None:
-    if n < 2:
-        return None
-    reach = t_quantile(n, ALPHA) * math.sqrt(max(mean_square - mean * mean, 0) / (n - 1))
-    return mean - reach, mean + reach
+        found = interval_from_sums(each.count, each.mean, each.mean_square, bounded=is_unit)
+        yield Point(start_ns, each.mean, each.count, found, each.failed)

@@ -44,6 +44,19 @@ def lowest_mean(counts: Floats, chance: float) -> float:
     return _WeightedMean(scores, counts).quantile(chance)
 
 
+def fitted_lowest_mean(n: int, mean: float, mean_square: float, chance: float) -> float:
+    """Nearly `lowest_mean`, where only sums of the scores are known. Equal to it for pass/fail."""
+    mean, mean_square = mean * n / (n + 1), mean_square * n / (n + 1)
+    variance = (mean_square - mean * mean) / (n + 2)
+    return _fitted_quantile(mean, variance, chance) if min(mean, variance) > 1e-15 else 0.0
+
+
+def _fitted_quantile(mean: float, variance: float, chance: float) -> float:
+    """That of the beta distribution with this mean and variance."""
+    size = mean * (1 - mean) / variance - 1
+    return float(special.betaincinv(mean * size, (1 - mean) * size, chance))
+
+
 class _WeightedMean:
     """The distribution of the mean of scores under uniformly random weights."""
 
@@ -62,7 +75,7 @@ class _WeightedMean:
             return 0.0
         target = special.ndtri(chance)
         before, missed_before = high, -target
-        at = max(low, special.logit(self._fitted_quantile(chance)))
+        at = max(low, special.logit(_fitted_quantile(self._mean, self._variance, chance)))
         for _ in range(60):
             missed = special.ndtri(self._chance_under(special.expit(at))) - target
             low, high = (at, high) if missed < 0 else (low, at)
@@ -73,11 +86,6 @@ class _WeightedMean:
             at = at - step if low < at - step < high else (low + high) / 2
         limit = float(special.expit(at))
         return limit if limit > 2 * _AS_GOOD_AS_ZERO else 0.0
-
-    def _fitted_quantile(self, chance: float) -> float:
-        """A first guess, from the beta distribution with the same mean and variance."""
-        size = self._mean * (1 - self._mean) / self._variance - 1
-        return float(special.betaincinv(self._mean * size, (1 - self._mean) * size, chance))
 
     def _chance_under(self, limit: float) -> float:
         points, weights = self._nodes(self._scores - limit)

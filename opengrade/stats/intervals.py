@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from opengrade.stats.bounded import lowest_mean, tally
+from opengrade.stats.bounded import fitted_lowest_mean, lowest_mean, tally
 
 ALPHA = 0.05
 Floats = NDArray[np.float64]
@@ -26,6 +26,23 @@ def mean_interval(scores: Floats, *, bounded: bool = True) -> Interval | None:
         counts = tally(scores)
         return lowest_mean(counts, ALPHA / 2), 1 - lowest_mean(counts[::-1], ALPHA / 2)
     return leaning_interval(scores, ALPHA) if len(scores) > 1 else None
+
+
+def interval_from_sums(
+    n: int, mean: float, mean_square: float, *, bounded: bool = False
+) -> Interval | None:
+    """A 95% interval for a mean, where a database has summed the values up.
+
+    Scores that are `bounded` by 0 and 1 get nearly that of `mean_interval`. Others get Student's.
+    """
+    if bounded:
+        mirrored = 1 - mean, 1 - 2 * mean + mean_square
+        low = fitted_lowest_mean(n, mean, mean_square, ALPHA / 2)
+        return low, 1 - fitted_lowest_mean(n, *mirrored, ALPHA / 2)
+    if n < 2:
+        return None
+    reach = t_quantile(n, ALPHA) * math.sqrt(max(mean_square - mean * mean, 0) / (n - 1))
+    return mean - reach, mean + reach
 
 
 def share_interval(count: float, total: float, alpha: float = ALPHA) -> Interval:

@@ -67,6 +67,22 @@ def test_the_next_failure_opens_at_the_repeat_that_failed(og, page):
         expect(page.locator(".tabs [aria-current]")).to_contain_text("Repeat 3")
 
 
+def test_j_and_k_go_through_every_failing_repeat(og, page):
+    calls = Counter()
+
+    def app(item):
+        calls[item.id] += 1
+        return item.expected_output if calls[item.id] == 2 else "No idea"
+
+    result = og.evaluate(dataset=shop.rows(2), task=app, metrics=["exact_match"], repeats=3)
+    page.goto(f"{result.url}&show=failed")
+    page.goto(page.locator(".lead a").first.get_attribute("href"))
+    for key, item, repeat in [("j", 1, 3), ("j", 2, 1), ("j", 2, 3), ("k", 2, 1)]:
+        press(page, key)
+        expect(page.locator(".tabs [aria-current]")).to_contain_text(f"Repeat {repeat}")
+        expect(page.get_by_label("Items")).to_contain_text(f"{item} of 2")
+
+
 def test_long_names_are_told_apart_and_can_be_read_whole(og, page):
     names = [LONG + "a.md", LONG + "b.md", LONG + "c" + LONG, LONG + "d" + LONG]
     rows = [

@@ -3,13 +3,15 @@
 import re
 from html import unescape
 
+import numpy as np
 import pytest
 from fastapi.testclient import TestClient
 from scipy import stats
 
 from opengrade.analysis.timeline import timeline
-from opengrade.models.traces import Span, TraceScore
+from opengrade.models.traces import ScoreTotals, Span, TraceBucket, TraceScore
 from opengrade.server import create_app
+from opengrade.stats.intervals import mean_interval
 from tests.pages import shop, traffic
 
 
@@ -85,6 +87,17 @@ def test_a_charts_intervals_are_those_of_scipy(store):
     assert stars.points[0].interval == pytest.approx((low / 300, high / 300))
     assert passed.points[0].interval == pytest.approx(stats.binomtest(4, 5).proportion_ci())
     assert cost.overall is None
+
+
+@pytest.mark.parametrize("n", [1, 5, 50, 500])
+@pytest.mark.parametrize("grades", [[0.8], [0.7, 0.9], [0, 0.25, 0.5, 1], [0], [1], [0, 1, 1]])
+def test_a_charts_interval_of_graded_scores_is_nearly_an_experiments(n, grades):
+    scores = np.resize(np.array(grades, dtype=float), n)
+    bucket = TraceBucket(0, n, 0, 1.0, None, None)
+    bucket.scores["m"] = ScoreTotals(n, 0, scores.mean(), (scores**2).mean())
+    low, high = mean_interval(scores)
+    [point] = timeline([bucket])[-1].points
+    assert point.interval == pytest.approx((low, high), abs=0.2 * (high - low))
 
 
 def test_a_mean_rests_only_on_the_traces_that_have_the_figure(project, read):

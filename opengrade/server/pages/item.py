@@ -37,6 +37,13 @@ class Place(NamedTuple):
     """The page of the list that has it."""
 
 
+class Step(NamedTuple):
+    """Where J or K leads."""
+
+    item: str
+    repeat: int | None
+
+
 def item_page(
     visit: Visit,
     experiment: ExperimentResponse,
@@ -55,7 +62,11 @@ def item_page(
     place = _place(sheet, item_id, selection, labels, visit.items_a_page) if sheet else Place()
     if undo is not None:
         place = place._replace(previous=undo)
-    neighbours = [id_ for id_ in (place.previous, place.next) if id_ is not None]
+    back, forth = _neighbours(visit, experiment, place, selection.metric)
+    if repeat in (failing := browsing.repeats_shown(runs.values(), selection)):
+        steps = [back, *(Step(item_id, n or None) for n in failing), forth]
+        at = failing.index(repeat) + 1
+        back, forth = steps[at - 1], steps[at + 1]
     return visit.show(
         "item.html",
         experiment=experiment,
@@ -72,7 +83,7 @@ def item_page(
         n_labels=len(labels),
         undo=undo if undo in labels else None,
         place=place,
-        repeats=visit.repeats_to_open(experiment, neighbours, selection.metric),
+        steps=(back, forth),
         tools=compared_calls(item, run, experiment),
         turns=conversation_around(visit, experiment, sheet, item_id, repeat),
         why_no_documents=_why_no_documents(experiment, run),
@@ -96,6 +107,15 @@ def label_item(
     repeat = visit.repeats_to_open(experiment, [shown], selection.metric).get(shown)
     query = {"item": shown, "repeat": repeat, "undo": None if shown == item else item}
     return go_to(visit.url("experiments", experiment.id, **query, **asdict(selection)))
+
+
+def _neighbours(
+    visit: Visit, experiment: ExperimentResponse, place: Place, metric: str | None
+) -> list[Step | None]:
+    """The items before and after, each at the repeat that best shows its failure."""
+    ids = [place.previous, place.next]
+    repeats = visit.repeats_to_open(experiment, [id_ for id_ in ids if id_ is not None], metric)
+    return [None if id_ is None else Step(id_, repeats.get(id_)) for id_ in ids]
 
 
 def _why_no_documents(experiment: ExperimentResponse, run: Run | None) -> str | None:
