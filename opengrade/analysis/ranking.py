@@ -20,14 +20,23 @@ def value_of(sheet: ScoreSheet, metric: str) -> float | None:
 def default_metric(sheets: Sequence[ScoreSheet]) -> str | None:
     """The first metric that was scored, and of those the first whose direction is clear.
 
-    A cutoff hides what a larger top_k finds, so a default metric that has none goes first.
+    A cutoff hides what a larger top_k finds, so a default metric that has none goes first. A
+    default budget, such as latency's, says nothing of quality and goes last.
     """
     names = dict.fromkeys(name for sheet in sheets for name in sheet.columns)
     scored = [name for name in names if any(value_of(s, name) is not None for s in sheets)]
     if _UNCUT in scored and any(sheet.spec(_UNCUT).named is False for sheet in sheets):
         return _UNCUT
+    scored.sort(key=lambda name: any(_is_default_budget(sheet, name) for sheet in sheets))
     clear = [name for name in scored if prefers_lower(sheets, name) is not None]
     return next(iter(clear or scored), None)
+
+
+def _is_default_budget(sheet: ScoreSheet, metric: str) -> bool:
+    if metric not in sheet.columns:
+        return False
+    spec = sheet.spec(metric)
+    return spec.aspect == "resource" and spec.named is False
 
 
 def prefers_lower(sheets: Sequence[ScoreSheet], metric: str) -> bool | None:
