@@ -14,7 +14,7 @@ from concurrent.futures import Executor, Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass, field
 from queue import Empty, SimpleQueue
-from typing import Any, Self
+from typing import Any
 
 from opengrade.apps.targets import make_target
 from opengrade.client.logs import Logs, active_logs
@@ -40,7 +40,8 @@ from opengrade.tracing.tracer import Tracer
 _BATCH_SECONDS = 0.25
 _MAX_BATCH = 256
 _MAX_BATCHES_OUT = 512
-_loaded: dict[str, Target] = {}
+_loaded: dict[str, dict[str, Target]] = {}
+"""A worker's apps of the last rotation, by token."""
 _loading = threading.Lock()
 
 
@@ -53,15 +54,9 @@ class Assignment:
     options: RunOptions
     capture_content: bool
     traced: bool
-    token: str = field(default_factory=new_id)
-    """Tells a worker whether the app that it has loaded is this one."""
-
-    @classmethod
-    def of(
-        cls, app: Any, params: Mapping[str, Any] | None, options: RunOptions, settings: Settings
-    ) -> Self:
-        traced = not settings.disabled
-        return cls(app, params, options.for_workers(), settings.capture_content, traced)
+    token: str
+    rotation: str
+    """These two are those of the `CheckedApp`."""
 
 
 @dataclass
@@ -244,13 +239,15 @@ def _take(planned: list[LiveRun], count: int) -> list[LiveRun]:
 def _target_for(assignment: Assignment) -> Target:
     """Make the target once in each worker process, however many batches it is sent."""
     with _loading:
-        if assignment.token not in _loaded:
+        if assignment.rotation not in _loaded:
             _loaded.clear()
+        targets = _loaded.setdefault(assignment.rotation, {})
+        if assignment.token not in targets:
             retrieval_only = assignment.options.retrieval_only
             with building(assignment.options.cache_folder):
                 target = make_target(assignment.app, retrieval_only, assignment.params)
-            _loaded[assignment.token] = target
-        return _loaded[assignment.token]
+            targets[assignment.token] = target
+        return targets[assignment.token]
 
 
 def _portable(live: LiveRun, tracer: Tracer) -> LiveRun:

@@ -12,6 +12,7 @@ from opengrade.experiments.options import RunOptions
 from opengrade.experiments.planning import ExperimentPlan, describe_experiment
 from opengrade.experiments.resume import find_earlier
 from opengrade.experiments.running import CheckedApp, checked_app, prepare_scoring
+from opengrade.models.base import new_id
 from opengrade.models.errors import OpengradeConnectionError
 from opengrade.models.experiments import FAILURE_NOTE
 from opengrade.models.items import DatasetItemResponse
@@ -41,6 +42,8 @@ class Configuration:
         self._options = replace(options, name=name, params=stored)
         self._experiment: Experiment | None = None
         self._app: CheckedApp | None = None
+        self.rotation = new_id()
+        """Configurations that take turns share one, so that workers keep all their apps."""
 
     @property
     def is_open(self) -> bool:
@@ -59,7 +62,8 @@ class Configuration:
                 self._app = self._app or checked_app(
                     self._function, self._test_set.items, self._options, self._params
                 )
-                experiment._run_app(self._app, self._options, items)
+                app = replace(self._app, rotation=self.rotation)
+                experiment._run_app(app, self._options, items)
 
     def scores_on(self, items: Sequence[DatasetItemResponse], *, uncut: bool) -> ScoreSheet | None:
         """Finish scoring what has run, and give these items' scores. `uncut` adds `recall@all`."""

@@ -22,6 +22,8 @@ def run_in_rounds(
     units = shuffled(items)
     order, looks = [item for turns in units for item in turns], look_after(len(units))
     running = list(configurations)
+    for configuration in running:
+        configuration.rotation = running[0].rotation
     for n_units in looks:
         size = sum(map(len, units[:n_units]))
         for configuration in running:

@@ -1,7 +1,7 @@
 """Running an app over an experiment's items: check it, choose a driver, and feed the ledger."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from opengrade.apps.targets import make_target
@@ -13,6 +13,7 @@ from opengrade.experiments.ledger import Ledger
 from opengrade.experiments.live_run import LiveRun
 from opengrade.experiments.options import RunOptions
 from opengrade.integrations.target import Target
+from opengrade.models.base import new_id
 from opengrade.models.items import DatasetItemResponse
 from opengrade.models.runs import Run
 from opengrade.reporting.progress import progress
@@ -27,6 +28,10 @@ class CheckedApp:
     target: Target
     given: Any
     sweep_params: Mapping[str, Any] | None
+    token: str = field(default_factory=new_id)
+    """Tells a worker whether it has loaded this app."""
+    rotation: str = field(default_factory=new_id)
+    """Shared by apps that take turns, which a worker therefore keeps side by side."""
 
 
 def checked_app(
@@ -62,7 +67,15 @@ def run_items(
     else:
         from opengrade.experiments.cluster import Assignment, OnExecutor
 
-        assignment = Assignment.of(app.given, app.sweep_params, options, settings)
+        assignment = Assignment(
+            app.given,
+            app.sweep_params,
+            options.for_workers(),
+            settings.capture_content,
+            traced=not settings.disabled,
+            token=app.token,
+            rotation=app.rotation,
+        )
         driver = OnExecutor(executor, assignment, planned, logs)
     with progress(experiment.name, len(planned), quiet=settings.quiet) as advance:
         _collect(driver, ledger, advance, options.raise_on_error)

@@ -1,6 +1,9 @@
-from collections import defaultdict
+from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+
+from opengrade import Opengrade
 
 N = 120
 ROWS = [{"id": str(n), "input": str(n), "expected_doc_ids": ["gold"]} for n in range(N)]
@@ -105,3 +108,23 @@ def test_repeats_threads_and_a_broken_configuration(og):
     assert [run.stopped_after for run in result.runs] == [20, None, None]
     assert [len(found.items) for found in result.results] == [40, 2 * N]
     assert result.errors == [result.runs[2]]
+
+
+def test_a_worker_builds_each_app_once_over_all_rounds(og):
+    retrievers = Retrievers()
+    with ThreadPoolExecutor(2) as executor:
+        result = retrievers.sweep(og, executor=executor)
+    assert [bool(run.stopped_after) for run in result.runs] == [True, True, False]
+    assert Counter(retrievers.built) == {0: 2, 5: 2, 9: 2}  # here, and in the worker
+
+
+@pytest.mark.parametrize("capture_content", [True, False])
+def test_answers_rank_a_sweep_with_no_retrieval_and_latency_does_not(capture_content):
+    def ask(question, params):
+        return "right" if int(question) % 10 < params["hits"] else "wrong"
+
+    rows = [row | {"expected_output": "right"} for row in ROWS]
+    og = Opengrade(capture_content=capture_content)
+    result = og.sweep(dataset=rows, task=ask, grid={"hits": [0, 9]}, early_stop=True)
+    assert "ranked by token_recall" in result.summary()
+    assert (result.runs[0].stopped_after, result.best().params) == (20, {"hits": 9})
