@@ -36,9 +36,17 @@ def is_in_language_of(text: str, source: str) -> bool:
     """Whether a text may be in its source's language. Only clear evidence says that it is not."""
     if not _scripts(text) & _scripts(source):
         return False
+    # Names can make a short source look foreign too, so any language that fits both will do.
+    of_text, of_source = _doubts(text), _doubts(source)
+    return any(of_text[language] + of_source[language] < _SURE_OF_LANGUAGE for language in of_text)
+
+
+def _doubts(text: str) -> dict[str, float]:
+    """For each language, how much less likely it is than the text's likeliest, in log odds."""
     with _identifier_lock:  # or each thread would load the identifier's model for itself
-        odds, (language, _) = dict(py3langid.rank(text)), py3langid.classify(source)
-    return bool(max(odds.values()) - odds[language] < _SURE_OF_LANGUAGE)
+        odds = dict(py3langid.rank(text))
+    best = max(odds.values())
+    return {language: best - value for language, value in odds.items()}
 
 
 def _scripts(text: str) -> set[str]:

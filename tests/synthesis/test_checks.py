@@ -64,6 +64,13 @@ def test_a_bad_draft_is_dropped_with_its_reason(generate, model, text, question,
         generate({"policy": text}, 1)
 
 
+def test_a_source_full_of_names_keeps_a_question_in_its_language(generate, model):
+    text = "The ferry from Mugibaholm to Hosemeey takes 124 minutes in calm weather."
+    question = "How long is the crossing between Mugibaholm and Hosemeey?"
+    script(model, lambda request: {"question": question, "answer": "124 minutes"})
+    assert [item.input for item in generate({"routes": text}, 1)] == [question]
+
+
 def test_a_question_is_asked_once(generate, model):
     script(model, lambda request: {"question": "What is kept in depots?", "answer": "tea"})
     with pytest.raises(GenerationError, match="9 repeated another question") as stop:
