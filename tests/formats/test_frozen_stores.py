@@ -1,6 +1,8 @@
 """A store in any released format opens whole."""
 
 import shutil
+import sqlite3
+from contextlib import closing
 
 import orjson
 import pytest
@@ -8,11 +10,15 @@ import pytest
 from opengrade import Opengrade
 from opengrade.analysis.sheet import ScoreSheet
 from opengrade.store import open_store
-from opengrade.store.sql.schema import REVISION
+from opengrade.store.sql.schema import REVISION, metadata
+from tests.formats.store.ferries import evaluate_chats
 from tests.formats.store.write import FOLDER, contents
 from tests.formats.write import evaluate
+from tests.store.records import span
 
 FORMATS = sorted({REVISION, *(path.stem for path in FOLDER.glob("*.db"))})
+
+SINCE_0002 = pytest.mark.parametrize("frozen", FORMATS[1:], indirect=True)
 
 
 def known_then(now, then):
@@ -46,6 +52,53 @@ def test_the_experiment_still_has_its_numbers(frozen):
     diagnoses = [run.diagnosis for run in result.items]
     assert diagnoses == ["ok", "bad_answer", "not_retrieved", "task_error"]
     assert "no such river" in result.summary()
+
+
+def test_todays_format_is_frozen_with_a_row_in_every_table(tmp_path):
+    shutil.copy(FOLDER / f"{REVISION}.db", tmp_path / "copy.db")
+    with closing(sqlite3.connect(tmp_path / "copy.db")) as connection:
+        rows = {
+            name: connection.execute(f"SELECT 1 FROM {name}").fetchone() for name in metadata.tables
+        }
+    # These two hold only work that is under way.
+    assert {name for name, row in rows.items() if not row} <= {"uploads", "stale_traces"}
+
+
+@SINCE_0002
+def test_conversations_keep_their_tools_and_serve_as_a_baseline(frozen):
+    og = Opengrade()
+    result = og.get_experiment("chats")
+    assert result.metrics == {"hit@1": 1 / 2, "tool_match": 3 / 4}
+    assert result.items[3].context["tool_calls"][0]["arguments"] == {"seats": 3}
+    rows = evaluate_chats(og, baseline=result).comparison.metrics
+    assert {(row.n_paired, row.delta) for row in rows} == {(2, 0)}
+
+
+@SINCE_0002
+def test_a_sweep_keeps_what_was_stopped_and_what_failed(frozen):
+    swept = [one for one in Opengrade().client.experiments.list() if one.name.startswith("answers")]
+    statuses = {one.experiment_model_config["answer"]: one.status for one in swept}
+    assert statuses == {"yes": "completed", "no": "stopped", None: "failed"}
+
+
+@SINCE_0002
+def test_a_users_trace_is_found_and_deleted_with_what_was_made_of_it(frozen):
+    og = Opengrade()
+    [trace] = og.traces(user_id="ann", failed="user_feedback", search="capri")
+    assert (trace.question, trace.answer[:18]) == ("How far is Capri?", "The ferry to Åland")
+    result = og.delete(session_id="chat of ann")
+    assert result.deleted == {"traces": 1, "scores": 3, "runs": 1, "experiments": 1}
+    assert "test cases in 'seen'" in result.remaining[0].what
+    assert og.traces(user_id="ann") == []
+
+
+@SINCE_0002
+def test_a_deleted_user_stays_deleted(frozen):
+    og = Opengrade()
+    for trace_id, user in [("a" * 32, "gone"), ("b" * 32, "bob")]:
+        late = span(trace_id, attributes={"user.id": user})
+        og.runtime.store.write_spans(og.runtime.project.id, [late])
+    assert (len(og.traces(user_id="gone")), len(og.traces(user_id="bob"))) == (0, 1)
 
 
 def test_a_sheet_cached_in_an_older_layout_is_rebuilt_from_the_runs(home):

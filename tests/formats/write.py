@@ -8,6 +8,7 @@ from pathlib import Path
 
 from opengrade import Opengrade
 from opengrade.results.exchange import VERSION
+from tests.formats.store.ferries import evaluate_chats
 from tests.formats.store.write import ROWS, answer
 
 FOLDER = Path(__file__).parent
@@ -23,3 +24,7 @@ if __name__ == "__main__":
     result = evaluate(og, name="rivers", params={"top_k": 2})
     og.export_experiment(result, FOLDER / f"export-{VERSION}.json")
     og.export_experiment(result, FOLDER / f"export-{VERSION}-content.json", include_content=True)
+    chats = evaluate_chats(og)
+    og.export_experiment(chats, FOLDER / f"export-{VERSION}-chats.json")
+    path = FOLDER / f"export-{VERSION}-chats-content.json"
+    og.export_experiment(chats, path, include_content=True)

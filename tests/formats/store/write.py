@@ -15,6 +15,7 @@ from opengrade.models.base import new_id, now
 from opengrade.models.plain import plain
 from opengrade.store import open_store
 from opengrade.store.sql.schema import REVISION
+from tests.formats.store import ferries
 from tests.store.records import add_experiment, full_run
 
 FOLDER = Path(__file__).parent
@@ -50,7 +51,9 @@ def fill(uri):
         result = og.evaluate(dataset=ROWS, task=answer, metrics=metrics, name="rivers", git=False)
         with og.span("request", input="Hello"):
             og.log_score("helpful", 0.5)
-        og.flush()
+        ferries.evaluate_chats(og)
+        ferries.add_sweep(og)
+        ferries.add_production(og)
     [project] = store.list_projects()
     store.set_alias(project.id, "production", result.id, "first release")
     store.set_label(result.id, "rhine", 1)
@@ -59,6 +62,7 @@ def fill(uri):
     store.save_metrics_set(MetricsSetResponse(**named, entries=[MetricsSetEntry(kind="mrr")]))
     store.save_app_config(AppConfigResponse(**named, content_hash="h", model="m", created_at=now()))
     store.set_app_config_alias(project.id, "live", named["id"])
+    store.create_key("ann", may_delete=True)
     return store
 
 
@@ -71,6 +75,9 @@ def contents(store):
     runs = (store.get_runs(id_, stages=True) for id_ in experiment_ids)
     found |= {
         "project": project,
+        "monitor": store.get_state(project.id, "monitor"),
+        "alerts": store.list_alerts(project.id),
+        "keys": store.list_keys(),
         "app_config_aliases": store.list_app_config_aliases(project.id),
         "items": [store.get_items(dataset.id) for dataset in found["datasets"]],
         "runs": [sorted(group, key=lambda run: run.item_id) for group in runs],
