@@ -67,7 +67,7 @@ def estimate_run(
     runtime: Runtime, test_set: TestSet, app: App, options: RunOptions, items: int = 5
 ) -> Estimate:
     """Estimate a run with these options, from `items` of its items."""
-    units = by_conversation(test_set.items)
+    units = list(by_conversation(test_set.items))
     sample = random.Random(0).sample(units, min(items, len(units)))
     plan = _plan_in_memory(runtime, test_set, options)
     lines = plan.judge.max_concurrency if plan.judge else 1

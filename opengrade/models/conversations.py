@@ -4,7 +4,7 @@ Each turn is an item of its own, whose metadata says which conversation it is of
 comes. Its history is no part of the dataset: the app's answers make it, so each run keeps its own.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from opengrade.models.items import DatasetItemResponse
@@ -28,13 +28,18 @@ def turn_number(item: DatasetItemResponse) -> int:
     return int(item.metadata.get(TURN, 1)) if TURN_OF in item.metadata else 1
 
 
-def by_conversation(items: Iterable[DatasetItemResponse]) -> list[list[DatasetItemResponse]]:
+def by_conversation(items: Iterable[DatasetItemResponse]) -> Iterator[list[DatasetItemResponse]]:
     """Group the items into conversations, each in order. Any other item is a group of one."""
-    groups: dict[str | int, list[DatasetItemResponse]] = {}
-    for position, item in enumerate(items):
-        key = conversation_of(item)
-        groups.setdefault(position if key is None else key, []).append(item)
-    return [sorted(turns, key=turn_number) if turns[1:] else turns for turns in groups.values()]
+    items = list(items)
+    turns: dict[str, list[DatasetItemResponse]] = {}
+    for item in items:
+        if (key := conversation_of(item)) is not None:
+            turns.setdefault(key, []).append(item)
+    for item in items:
+        if not turns or (key := conversation_of(item)) is None:
+            yield [item]
+        elif item is turns[key][0]:
+            yield sorted(turns[key], key=turn_number)
 
 
 def chat_fields(item: DatasetItemResponse) -> dict[str, Any]:
