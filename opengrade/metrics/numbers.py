@@ -11,14 +11,15 @@ PLACE = "\0"
 
 _LETTER = r"[^\W_\u0e00-\u0eff\u3005-\u9fff]"
 """A digit or a letter, but for those of scripts that put no space before a number."""
-_NUMBER = re.compile(
+# The next two are slow to compile, so that waits for their first use.
+_NUMBER = (
     r"(?=[-+.0-9])"
     rf"(?:(?<!{_LETTER})(?<![-+%)°])(?P<sign>[-+])(?P<currency>[$€£¥₹])?)?"
     r"(?P<digits>(?<![0-9] )[1-9][0-9]{0,2}(?:[ '][0-9]{3}){1,6}(?:[.,][0-9]+)?(?! ?[0-9])"
     r"|[0-9]+(?:[.,][0-9]+)*|(?<![^\s$€£(+-])\.[0-9]+)"
 )
+_NAMES_A_VERSION = rf"(?i)(?:\bversion |{_LETTER})\Z"
 _HAS_DIGIT = re.compile("[0-9]")
-_NAMES_A_VERSION = re.compile(rf"(?:\bversion |{_LETTER})\Z", re.IGNORECASE)
 _WHOLE = r"(0|[1-9]\d*|[1-9]\d{0,2}(?:(?:G\d{2})*G\d{3})(?:G\d{3})*|)"
 _NOTATIONS = [
     re.compile(_WHOLE.replace("G", group) + rf"(?:{point}(\d+))?")
@@ -34,7 +35,7 @@ def split_numbers(text: str) -> tuple[str, list[Readings]]:
 
     def take(found: re.Match[str]) -> str:
         sign, digits, start = "-" if found["sign"] == "-" else "", found["digits"], found.start()
-        is_name = _NAMES_A_VERSION.search(text, max(start - 9, 0), start) is not None
+        is_name = re.compile(_NAMES_A_VERSION).search(text, max(start - 9, 0), start) is not None
         # Commas that group no thousands part a list: 1,2,3.
         parts = [digits] if _values(digits) else digits.split(",")
         for part in parts:
@@ -43,7 +44,7 @@ def split_numbers(text: str) -> tuple[str, list[Readings]]:
             sign = ""
         return (found["currency"] or "") + ",".join([PLACE] * len(parts))
 
-    return (_NUMBER.sub(take, text) if _HAS_DIGIT.search(text) else text), numbers
+    return (re.sub(_NUMBER, take, text) if _HAS_DIGIT.search(text) else text), numbers
 
 
 @lru_cache(maxsize=4096)

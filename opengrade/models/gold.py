@@ -27,17 +27,18 @@ def gold_fingerprint(item: DatasetItemResponse) -> str:
     """Hash the item's gold, as a whole and part by part."""
     if item.hidden_gold:
         return item.hidden_gold
-    gold = {key: item.metadata[key] for key in _IN_WHOLE if key in item.metadata}
+    metadata = item.metadata
+    gold = {key: metadata[key] for key in _IN_WHOLE if key in metadata} if metadata else {}
     if "expected_doc_ids" in gold:
         gold["expected_doc_ids"] = _grades(gold["expected_doc_ids"])
     hashes = [digest([item.expected_output, gold])[:16]]
     if item.expected_output is not None:
         gold["expected_output"] = item.expected_output
-    if "expected_tools" in item.metadata:
-        gold["expected_tools"] = item.metadata["expected_tools"]
+    if "expected_tools" in metadata:
+        gold["expected_tools"] = metadata["expected_tools"]
+    lacks = gold.keys().isdisjoint
     for keys in _PARTS.values():
-        is_absent = gold.keys().isdisjoint(keys)
-        hashes.append("" if is_absent else _short_hash([gold.get(key) for key in keys]))
+        hashes.append("" if lacks(keys) else _short_hash(list(map(gold.get, keys))))
     return ":".join(hashes)
 
 

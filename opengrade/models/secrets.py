@@ -75,9 +75,10 @@ _VALUE = (
     r"(?<=\")[^\s\"\\,:][^\"\\\n]{0,200}(?=\\?\")|(?<=')[^\s'\\,:][^'\\\n]{0,200}(?=\\?')"
     r"|(?<==)\{[^{}\n]{1,200}\}(?=;)|[\w.~+/=%!@#$^*-]+[(\[]?"
 )
-_SECRET_TEXT = re.compile(
-    "|".join([*_KNOWN_BY_SHAPE, _PEM, f"(?P<name>{'|'.join(_NAMES_BEFORE)})(?P<value>{_VALUE})"])
+_SECRET_TEXT = "|".join(
+    [*_KNOWN_BY_SHAPE, _PEM, f"(?P<name>{'|'.join(_NAMES_BEFORE)})(?P<value>{_VALUE})"]
 )
+"""Slow to compile, and most programs never need it."""
 _STANDS_FOR_A_SECRET = re.compile(
     r"[A-Za-z_.]+[(\[]|\$\{?[A-Z_]+\}?|<[\w -]+>|[*.xX]+|(?i:your[a-z_ -]*|none|null|true|false)"
 ).fullmatch
@@ -121,7 +122,7 @@ def is_secret_name(name: str) -> bool:
 
 def scrub_text(text: str) -> str:
     """Hide the credentials inside a text."""
-    return _SECRET_TEXT.sub(_replacement, text) if _may_hold_secret(text) else text
+    return re.sub(_SECRET_TEXT, _replacement, text) if _may_hold_secret(text) else text
 
 
 def _replacement(match: re.Match[str]) -> str:

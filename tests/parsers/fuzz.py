@@ -7,6 +7,7 @@ import copy
 import json
 import math
 import random
+import re
 import sys
 import tempfile
 import time
@@ -310,7 +311,7 @@ def hiding(rng, folder):
         jumble(rng, SECRET_PARTS)[:40],
         jumble(rng, SECRET_PARTS) + "x1" * rng.randrange(12),
     )
-    assert secrets.scrub_text(text) == secrets._SECRET_TEXT.sub(secrets._replacement, text)
+    assert secrets.scrub_text(text) == re.sub(secrets._SECRET_TEXT, secrets._replacement, text)
     assert json.loads(safe_json({name: text}, 10**7)) == secrets.scrub({name: text})
 
 

@@ -1,5 +1,6 @@
 import json
 import pickle
+import re
 from collections import deque
 
 import numpy as np
@@ -30,7 +31,7 @@ SHAPED = st.tuples(*[st.sampled_from(["", *PARTS])] * 4).map(lambda p: "".join(p
 @settings(max_examples=400, derandomize=True, deadline=None)
 @given(TEXTS, TEXTS | SHAPED)
 def test_the_quick_check_for_keys_misses_nothing_that_the_full_one_hides(name, text):
-    full = secrets._SECRET_TEXT.sub(secrets._replacement, text)
+    full = re.sub(secrets._SECRET_TEXT, secrets._replacement, text)
     assert safe_text(text) == full
     assert json.loads(safe_json({name: text})) == secrets.scrub({name: text})
 
