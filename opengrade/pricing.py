@@ -69,6 +69,8 @@ def stated_cost(usage: Mapping[str, Any]) -> float | None:
         cost = cost.get("total_cost")
     if cost is None and isinstance(ticks := usage.get("cost_in_usd_ticks"), int):
         cost = ticks / _TICKS_PER_DOLLAR if ticks < _MOST_DOLLARS * _TICKS_PER_DOLLAR else None
+    if cost is None:
+        return None
     parts = [cost]
     if usage.get("is_byok") is True:
         # With the user's own key, OpenRouter's `cost` is only its fee.

@@ -67,11 +67,15 @@ def diagnose(
     """
     if run.error is not None:
         return "task_error", None
+    verdicts = {
+        score.label
+        for name, score in run.scores.items()
+        if name in specs and specs[name].aspect != "resource"
+    }
+    if FAIL not in verdicts:
+        return ("ok" if PASS in verdicts and ERROR not in verdicts else None), None
     labels = [(specs[name], score.label) for name, score in run.scores.items() if name in specs]
     failed = [spec for spec, label in labels if label == FAIL and spec.aspect != "resource"]
-    if not failed:
-        verdicts = {label for spec, label in labels if spec.aspect != "resource"}
-        return ("ok" if PASS in verdicts and ERROR not in verdicts else None), None
     if any(spec.aspect == "tools" for spec in failed):
         return "wrong_tool", None
     retrieval = [spec for spec in failed if spec.aspect == "retrieval"]
@@ -85,8 +89,7 @@ def diagnose(
         return finding
     if len(failed) > len(retrieval):
         return ("bad_answer" if _retrieval_worked(item, ranks, labels) else None), None
-    has_error = any(label == ERROR and spec.aspect != "resource" for spec, label in labels)
-    return (None if has_error else "ok"), None
+    return (None if ERROR in verdicts else "ok"), None
 
 
 def _lost_gold(

@@ -35,6 +35,9 @@ class Arguments:
         self.first = question_at or next(iter(self._parameters), None)
         self.takes_question = question_at is not None or self._wants_question(function)
         others = [name for name in self._parameters if name != self.first]
+        self._also_required = [
+            name for name in others if self._parameters[name].default is inspect.Parameter.empty
+        ]
         self._history = history_key(others) if self.takes_question else None
         self._session = next((name for name in others if name in SESSION_KEYS), None)
 
@@ -60,9 +63,10 @@ class Arguments:
 
     def unfilled(self, item: DatasetItemResponse) -> list[str]:
         """The required parameters for which this item has no value."""
-        filled = {self.first, self._history, *self._fields_taken(item), *self._session_of(item)}
-        required = (name for name, p in self._parameters.items() if p.default is p.empty)
-        return [name for name in required if name not in filled]
+        if not self._also_required:
+            return []
+        filled = {self._history, *self._fields_taken(item), *self._session_of(item)}
+        return [name for name in self._also_required if name not in filled]
 
     def hint_for(self, error: Exception) -> str | None:
         """What to change, if a function that got the item failed as if it wanted the question.

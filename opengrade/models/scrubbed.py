@@ -114,8 +114,11 @@ def _scrub_item(item: DatasetItemResponse) -> DatasetItemResponse:
 
 
 def _score_texts(run: RunScores) -> list[Any]:
-    told = (score for score in run.scores.values() if score.explanation or score.metadata)
-    return [run.dropped_by, *((score.explanation, score.metadata) for score in told)]
+    texts: list[Any] = [run.dropped_by]
+    for score in run.scores.values():
+        if score.explanation or score.metadata:
+            texts += score.explanation, score.metadata
+    return texts
 
 
 def _scrub_scores(run: Scored) -> Scored:

@@ -32,7 +32,7 @@ class Links:
         return f"{self.base}/experiments/{experiment_id}{self._project}"
 
     def item(self, experiment_id: str, item_id: str, repeat: int) -> str:
-        is_plain = item_id.isascii() and item_id.isalnum()
+        is_plain = item_id.isascii() and item_id.replace("-", "").isalnum()
         url = f"{self.experiment(experiment_id)}&item={item_id if is_plain else quote(item_id, '')}"
         return f"{url}&repeat={repeat}" if repeat else url
 

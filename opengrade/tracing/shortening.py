@@ -74,10 +74,10 @@ class Shortener:
             value if len(value) < self.room else islice(value.items(), 1 + abs(self.room))
         )
         self.keys += entries
-        for place, (key, member) in enumerate(entries.items()):
+        for key, member in entries.items():
             self.room -= _LEAST_BYTES
             if self.room < 0:
-                return dict(islice(entries.items(), place))
+                return dict(islice(entries.items(), list(entries).index(key)))
             if type(member) is str and len(member) <= self.room:
                 self.room -= len(member)
                 self.texts.append(member)

@@ -89,6 +89,8 @@ def safe_attribute(value: Any) -> Any:
     """A value that OpenTelemetry can carry: text, a number, a flag or a list of texts."""
     if isinstance(value, str):
         return safe_text(value)
+    if type(value) is bool or (type(value) is int and value.bit_length() < 64):
+        return value
     if type(value) in _SCALARS:
         return plain(value)
     start, is_whole = _start_of(value, Shortener(MAX_VALUE_BYTES))

@@ -51,10 +51,11 @@ class Traces(Part):
             return list(connection.scalars(query))
 
     def list_bindings(self, experiment_id: str) -> list[tuple[str, int, str]]:
-        query = select(bindings).filter_by(experiment_id=experiment_id).order_by("trace_id")
+        query = select(bindings.c.trace_id, bindings.c.item_id, bindings.c.repeat)
+        query = query.filter_by(experiment_id=experiment_id).order_by("trace_id")
         with self.database.read() as connection:
             rows = chain.from_iterable(connection.execute(query).partitions(_ROWS_AT_ONCE))
-            return [(item, int(n), trace) for _, trace, item, n in rows if _REPEAT(n)]
+            return [(item, int(n), trace) for trace, item, n in rows if _REPEAT(n)]
 
 
 def read_scores(connection: Connection, ids: Iterable[str]) -> defaultdict[str, list[TraceScore]]:

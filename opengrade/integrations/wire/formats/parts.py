@@ -13,7 +13,7 @@ Json = dict[str, Any]
 _HOSTED_SEARCHES = frozenset({"retrieval", "fileSearch", "file_search"})
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ChatFormat:
     """How to read one API's model calls."""
 
@@ -32,9 +32,9 @@ class ChatFormat:
         """Whether a request holds all that the model is shown. The provider may search for it."""
         if any(map(body.get, self.unseen_keys)):
             return False
-        return not any(
+        return "tools" not in body or not any(
             tool.get("type") == "file_search" or not _HOSTED_SEARCHES.isdisjoint(tool)
-            for tool in mappings(body.get("tools"))
+            for tool in mappings(body["tools"])
         )
 
 
@@ -83,7 +83,7 @@ class Draft:
         return reply
 
     def _message(self, role: str, content: str) -> Message:
-        if not (calls := [call for call in self._calls.values() if call.name]):
+        if not self._calls or not (calls := [call for call in self._calls.values() if call.name]):
             return Message(role, content)
         named = [(call.name or "", call.arguments()) for call in calls]
         return Message(role, content, named, tool_call_ids=[call.id for call in calls])
