@@ -147,10 +147,10 @@ def _may_hold_secret(text: str) -> bool:
         or ("_" in text and _UNDERSCORE(text))
         or (":" in text and (_COLON(text) or ("@" in text and "://" in text)))
         or ("=" in text and _EQUALS(text))
-        or ("I" in text and ("AIza" in text or "IZATION" in text))
+        or ("Z" in text and "IZATION" in text)
         or ("B" in text and "Bearer " in text)
         or ("J" in text and ".eyJ" in text)
-        or ("z" in text and "uthorization" in text)
+        or ("z" in text and ("AIza" in text or "uthorization" in text))
     )
 
 
