@@ -11,6 +11,7 @@ from opengrade.models.documents import Document, to_documents
 from opengrade.models.hits import hits_in
 from opengrade.models.messages import role_of
 from opengrade.models.names import DOCUMENT_KEYS
+from opengrade.models.stand_ins import with_stand_in
 from opengrade.tracing.record import RunRecord, Step, discard
 
 _MAX_NESTING = 3
@@ -41,16 +42,24 @@ def _lists_in(output: Any, depth: int) -> Iterator[list[Document]]:
     """Each part that reads as documents. Under a key of no meaning, bare strings may be notes."""
     parts = output.items() if isinstance(output, dict) else (("parts", part) for part in output)
     for key, part in parts:
-        hits = hits_in(part) or []
+        hits = hits_in(list(map(_paired, part)) if isinstance(part, list) else part) or []
         may_be_strings = key in DOCUMENT_KEYS or isinstance(output, list)
         if hits and all(_is_hit(hit, may_be_strings) for hit in hits):
             with suppress(TypeError, ValueError):
-                yield to_documents(hits)
+                yield list(map(with_stand_in, to_documents(hits)))
         elif depth and (isinstance(part, dict) or (key == "parts" and isinstance(part, list))):
             yield from _lists_in(part, depth - 1)
 
 
+def _paired(hit: Any) -> Any:
+    """A document and its score are a list once they are stored."""
+    is_pair = isinstance(hit, list) and len(hit) == 2 and type(hit[1]) in (int, float)
+    return tuple(hit) if is_pair else hit
+
+
 def _is_hit(hit: Any, may_be_string: bool) -> bool:
+    if isinstance(hit, tuple):
+        return _is_hit(hit[0], may_be_string=True)
     if isinstance(hit, str):
         return may_be_string
     return isinstance(hit, dict) and "role" not in hit and role_of(hit) is None

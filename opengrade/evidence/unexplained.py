@@ -13,12 +13,25 @@ from opengrade.models.runs import Run
 _PIECE = re.compile(rb" +|[^ ]+")
 _LONG = 200
 """Letters in a row: about forty words."""
+_SENTENCE = 50
 
 
 def holds_unexplained_passages(runs: Sequence[tuple[Any, Run]]) -> bool:
     """Whether some prompt has a long passage that is no document, no question and no template.
 
-    Each run comes with its item's input. A line is the template's if most of the runs have it.
+    Each run comes with its item's input.
+    """
+    return _longest_unexplained(runs, fewest=1) >= _LONG
+
+
+def may_lack_documents(runs: Sequence[tuple[Any, Run]]) -> bool:
+    """Whether even a sentence is unexplained. One run alone can't show what its template is."""
+    return _longest_unexplained(runs, fewest=2) >= _SENTENCE
+
+
+def _longest_unexplained(runs: Sequence[tuple[Any, Run]], fewest: int) -> int:
+    """Count letters in a row. A line is the template's if most runs have it, and `fewest` do.
+
     A run with several prompts is left out, since one may quote another's reply.
     """
     single = [
@@ -26,8 +39,9 @@ def holds_unexplained_passages(runs: Sequence[tuple[Any, Run]]) -> bool:
     ]
     rests = [_rest(item_input, run) for item_input, run in single]
     counts = Counter(line for rest in rests for line in set(rest))
-    own = ([line if 2 * counts[line] <= len(rests) else b" " for line in rest] for rest in rests)
-    return any(len(passage) >= _LONG for lines in own for passage in b"".join(lines).split())
+    most = max(fewest, len(rests) // 2 + 1)
+    own = ([line if counts[line] < most else b" " for line in rest] for rest in rests)
+    return max((len(passage) for lines in own for passage in b"".join(lines).split()), default=0)
 
 
 def _rest(item_input: Any, run: Run) -> list[bytes]:

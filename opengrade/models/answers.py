@@ -30,6 +30,7 @@ _PROPERTIES = ("answer", "output", "result", "response", "message", "content", "
 _ALTERNATIVES = ("choices", "candidates", "replies")
 _BLOCK_KINDS = ("text", "output_text", "message", "reasoning", "thinking", "tool_use", "tool_call")
 _DOCUMENT_FIELDS = frozenset({"id", "metadata", "page_content", "node", "score"})
+_OUTCOME_RANKS = (answer_rank("output"), answer_rank("result"))
 _THREAD_RANK = NAMES_TEXT - 1
 _MAX_NESTING = 8
 
@@ -47,6 +48,8 @@ class RunTexts:
     early: Sequence[str] = ()
     """The replies that no search came before, such as a router's."""
     has_search: bool = False
+    informed: Sequence[str] = ()
+    """The replies whose prompt held a document that was found, or another such reply."""
 
     def has_reply_in(self, text: str) -> bool:
         """Whether a text is one of the replies, or holds one that is long enough to tell."""
@@ -132,7 +135,7 @@ def _in_sequence(members: Sequence[Any], texts: RunTexts, depth: int) -> Any:
         return None
     parts = [_Part(SAYS_NOTHING, answer_part(member, texts, depth)) for member in members]
     if written := _written(parts, texts):
-        return written[-1].value
+        return _only_answer(written, texts)
     beside_sources = any(isinstance(member, list | Mapping) for member in members)
     shown_texts = [part.text for part in parts if isinstance(part.value, str)]
     is_first = bool(members) and (isinstance(members[0], str) or role_of(members[0]))
@@ -172,7 +175,7 @@ def _in_fields(fields: Mapping[Any, Any], texts: RunTexts, depth: int) -> Any:
         return named[0].value
     named.sort(key=lambda part: part.value == "" or part.text in texts.asked)
     if written := _written(parts, texts):
-        return _settled(named[0], written[0], texts) if named else _latest(written, texts)
+        return _settled(named[0], written[0], texts) if named else _only_answer(written, texts)
     if named:
         return named[0].value
     return _in_envelope(fields, texts, depth)
@@ -205,14 +208,17 @@ def _written(parts: list[_Part], texts: RunTexts) -> list[_Part]:
     return [part for part in holders if not texts.is_document(part.text)]
 
 
-def _latest(written: list[_Part], texts: RunTexts) -> str:
-    """The part with the latest reply. A verdict of a word or two yields to a longer reply."""
+def _only_answer(written: list[_Part], texts: RunTexts) -> str | None:
+    """Choose among unnamed parts that models wrote. None if several could be the answer.
 
-    def order(part: _Part) -> tuple[bool, int]:
-        held = [place for place, reply in enumerate(texts.replies) if reply in part.text]
-        return len(part.text) >= QUOTABLE, held[-1]
-
-    return max(written, key=order).text
+    A verdict of a word or two yields to a longer reply, and a reply that no document informed,
+    such as a rewritten question, to one that a document did.
+    """
+    found = list(dict.fromkeys(part.text for part in written))
+    found = [text for text in found if len(text) >= QUOTABLE] or found
+    found = list(filter(RunTexts(texts.informed).has_reply_in, found)) or found
+    held = {frozenset(reply for reply in texts.replies if reply in text) for text in found}
+    return found[-1] if len(held) == 1 else None
 
 
 def _settled(named: _Part, written: _Part, texts: RunTexts) -> Any:
@@ -228,7 +234,11 @@ def _settled(named: _Part, written: _Part, texts: RunTexts) -> Any:
         is_kept = written.text.strip() in texts.early or written.text.strip() in named.text
         return named.value if is_kept else None
     if written.rank == SAYS_NOTHING and len(written.text) < QUOTABLE and named.rank < NAMES_TEXT:
-        return written.value if is_document else named.value  # The reply is a route or a verdict.
+        if is_document:
+            return written.value
+        # The reply is a route or a verdict, unless it is a brief answer beside a line of a log.
+        is_informed = written.text.strip() in texts.informed
+        return None if is_informed and named.rank in _OUTCOME_RANKS else named.value
     is_sentence = " " in named.text.strip() or not named.text.isascii()
     if not is_sentence or is_document or named.rank >= NAMES_TEXT or written.rank < SAYS_NOTHING:
         return written.value

@@ -19,6 +19,7 @@ Source = Literal[
     "not_logged",
     "missing_spans",
     "missed_call",
+    "partial_sources",
 ]
 """How a run's documents were told, or why they can't be. `docs/capture.md` has the table."""
 
@@ -48,6 +49,10 @@ _WHY_UNKNOWN: dict[str | None, str] = {
         f"the app's cache of answers off, or {_DECLARE}."
     ),
     "missed_call": f"a model call that was not seen may have had some. {FOLLOW_THREADS}",
+    "partial_sources": (
+        "the prompts hold more than the sources that the app returns. Pass the documents that it "
+        f"searches as corpus=, or {_DECLARE}."
+    ),
     "not_logged": "the log's cell for them is empty. Write [] where nothing was retrieved.",
     "unseen_prompt": f"the answer's prompt was not recorded. Record it, or {_DECLARE}.",
     "missing_spans": (

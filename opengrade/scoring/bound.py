@@ -11,9 +11,10 @@ from opengrade.models.attributes import DATASET_ITEM_ID, REPEAT
 from opengrade.models.documents import DocId, Document
 from opengrade.models.evidence import AWAITS_SPANS, MISSED_CALL
 from opengrade.models.runs import Run
+from opengrade.models.stand_ins import with_stand_in
 from opengrade.models.traces import RUN_SPAN_PREFIX, Span
 from opengrade.scoring.cases import DOC_ID_ERROR
-from opengrade.scoring.doc_ids import as_traced, detach_documents
+from opengrade.scoring.doc_ids import detach_documents
 from opengrade.scoring.served import is_served, is_whole, split_traces
 from opengrade.store.protocol import Store
 from opengrade.tracing.reading import parents_first, record_of
@@ -159,4 +160,4 @@ def _captured(seen: Observation) -> dict[str, Any]:
 
 
 def _traced(documents: list[Document]) -> list[Document]:
-    return list(map(as_traced, documents))
+    return list(map(with_stand_in, documents))

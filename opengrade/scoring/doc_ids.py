@@ -1,34 +1,12 @@
 """Applying a `doc_id=` function to a run's documents."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 from opengrade.models.documents import DocId, Document, id_text
 from opengrade.models.runs import Run
 from opengrade.models.secrets import describe_error
 from opengrade.scoring.cases import DOC_ID_ERROR
-
-
-class TracedDocument(dict[str, Any]):
-    """Stands for an object that only a span shows. It reads as a dict, a page or a node does."""
-
-    def __getattr__(self, name: str) -> Any:
-        if name == "node":
-            return self
-        try:
-            return self[name]
-        except KeyError:
-            raise AttributeError(f"A document in a trace has no {name!r}") from None
-
-
-def as_traced(document: Document) -> Document:
-    """A copy of a span's document, with a stand-in for the app's own object."""
-    fields = document.metadata | document.as_dict()
-    fields |= {"page_content": document.text, "node_id": document.id}
-    fields |= {"ref_doc_id": document.source_id}
-    recorded = document._original if isinstance(document._original, dict) else {}
-    return replace(document, _original=TracedDocument(fields | recorded))
 
 
 def detach_documents(run: Run, doc_id: DocId) -> None:

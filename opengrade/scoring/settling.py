@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 from opengrade.corpus.runs import add_corpus, is_stretch, set_documents
 from opengrade.evidence.known import SearchResults
 from opengrade.evidence.settle import Peers, settle
+from opengrade.evidence.unexplained import may_lack_documents
 from opengrade.evidence.usage import TOTALS
 from opengrade.metrics.paths import GoldIds
 from opengrade.models.documents import Stage
-from opengrade.models.evidence import MISSED_CALL
+from opengrade.models.evidence import MISSED_CALL, Source
 from opengrade.models.items import DatasetItemResponse, gold_grades
 from opengrade.models.runs import Run
 from opengrade.scoring.cases import RunToScore
@@ -54,19 +55,31 @@ class Settling:
         runs = [subject.run for subject in subjects]
         if not any(map(_called_model, runs)):
             yield from (replace(run, error=_NO_RANKING) for run in runs if _gave_only_text(run))
+            doubted = (_unless_call_missed(run) for run in runs if MISSED_CALL in run.context)
+            yield from (
+                replace(r, stages=[]) for r in doubted if r.documents_source == "missed_call"
+            )
             return
         peers = Peers(runs, self._found)
         settled = [self._settled(subject, peers) for subject in subjects]
         searched = any(saw_retrieval(run) for run in runs) or any(run.documents for run in settled)
+        is_partial = self._are_sources_partial(subjects)
         for before, run in zip(runs, settled, strict=True):
             if not searched:
                 run = self._with_no_search(run)
             elif self._corpus and run.documents is None and _has_prompts(run):
                 run = replace(run, documents=[], documents_source="prompt")
-            if run.documents == [] and _may_lack_answer_call(run):
-                run = replace(run, documents=None, documents_source="missed_call")
+            if is_partial and _has_prompts(run) and run.documents_source != "explicit":
+                run = _unknown(run, "partial_sources")
+            run = _unless_call_missed(run)
             if run is not before and _differs(run, before):
                 yield replace(run, stages=[])
+
+    def _are_sources_partial(self, subjects: Collection[RunToScore]) -> bool:
+        """Whether an app with no search in sight returns less than it shows its model."""
+        listing = [one for one in subjects if one.run.evidence and one.run.evidence.only_returned]
+        runs = [(one.item.input, one.run) for one in listing if _has_prompts(one.run)]
+        return self._corpus is None and may_lack_documents(runs)
 
     def _settled(self, subject: RunToScore, peers: Peers) -> Run:
         """The run as the others show it. Their lists come before the corpus, as its own do."""
@@ -101,8 +114,20 @@ def mark_missed_call(run: Run) -> None:
     run.context[MISSED_CALL] = True
 
 
-def _may_lack_answer_call(run: Run) -> bool:
-    return MISSED_CALL in run.context and run.documents_source in ("prompt", "no_answer_call")
+def _unless_call_missed(run: Run) -> Run:
+    """Withdraw documents that rest on there being no other prompt, if there may have been one."""
+    if MISSED_CALL not in run.context or run.error is not None:
+        return run
+    source = run.documents_source
+    is_empty = run.documents == [] and source in ("prompt", "no_answer_call")
+    is_unseen = source == "last_list" and run.evidence is not None
+    return _unknown(run, "missed_call") if is_empty or is_unseen else run
+
+
+def _unknown(run: Run, why: Source) -> Run:
+    changed = replace(run, documents_source=why)
+    set_documents(changed, None, run.prompts())
+    return changed
 
 
 def _is_trace(run: Run) -> bool:

@@ -255,3 +255,27 @@ def bedrock(stream):
 def test_a_providers_reply_or_stream_gives_its_text(read, provider, call, stream, is_seen):
     made_earlier = None if is_seen else call(stream)
     assert read(lambda question: made_earlier or call(stream)) == provider.log[-1].reply
+
+
+@opengrade.trace(kind="RETRIEVER")
+def search(question):
+    return HITS
+
+
+@pytest.mark.parametrize("shape", [lambda *parts: parts, lambda a, b: {"a": a, "b": b}])
+@pytest.mark.parametrize(("second_prompt", "answer"), [("Where?", REPLY), (REPLY, None)])
+def test_of_two_unnamed_replies_only_one_from_the_documents_is_the_answer(
+    read, shape, second_prompt, answer
+):
+    def ask(question):
+        search(question)
+        return shape(model(NOTE), model(second_prompt, "Would you like to know more?"))
+
+    assert read(ask) == answer
+
+
+def test_a_status_is_not_the_answer_beside_a_brief_reply_from_the_documents(read):
+    def ask(question):
+        return {"result": f"Found {len(search(question))} documents", "x": model(NOTE, "Paris")}
+
+    assert read(ask) is None

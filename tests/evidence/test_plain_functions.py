@@ -26,6 +26,7 @@ def ids(result):
     [
         lambda reply, hits: (reply, hits),
         lambda reply, hits: (hits, reply),
+        lambda reply, hits: (reply, [(hit, 0.5) for hit in hits]),
         lambda reply, hits: {"answer": reply, "sources": hits},
         lambda reply, hits: {"antwort": reply, "treffer": hits},
         lambda reply, hits: {"data": {"answer": reply, "found": {"matches": hits}}},
@@ -54,6 +55,19 @@ def test_names_messages_and_notes_beside_an_answer_are_no_documents(og, beside):
         return {"answer": answer(question, hits_for(question)), **beside(hits_for(question))}
 
     assert ids(og.evaluate(dataset=ROWS, task=app, metrics=["hit@1"])) == [None] * len(ROWS)
+
+
+def test_sources_that_are_only_some_of_the_prompts_documents_give_no_score(og):
+    def app(question):
+        gold = [
+            hit | {"text": f"{hit['text']} That is the whole rule."} for hit in hits_for(question)
+        ]
+        cited = [{"id": "other", "text": "Our company was founded by two sisters, long ago."}]
+        return answer(question, cited + gold), cited
+
+    result = og.evaluate(dataset=ROWS, task=app, metrics=["hit@3"])
+    assert result.metrics["hit@3"] is None
+    assert "corpus=" in str(result.summary())
 
 
 def test_a_corpus_names_the_documents_before_returned_sources_do(og):
@@ -124,3 +138,13 @@ def test_an_answer_written_on_the_apps_own_thread_for_some_items_is_no_zero(og):
 
     result = og.evaluate(dataset=ROWS, task=app, metrics=["hit@1"])
     assert ids(result) == [["refunds"], ["shipping"], ["warranty"], None]
+
+
+def test_the_last_list_is_not_scored_where_the_answer_was_written_on_another_thread(og):
+    def app(question):
+        Search().invoke(question)
+        return in_thread(answer, question, [])
+
+    result = og.evaluate(dataset=ROWS, task=app, metrics=["hit@1"])
+    assert result.metrics["hit@1"] is None
+    assert "copy_context" in str(result.summary())
