@@ -19,9 +19,10 @@ from opengrade.models.reports import (
 )
 from opengrade.reporting import wording
 from opengrade.reporting.blocks import Cell, Line, Report, Section, Table
+from opengrade.reporting.names import fit_apart, whole
 from opengrade.reporting.notebook import to_html
 from opengrade.reporting.terminal import to_text
-from opengrade.reporting.wording import brief, count, listed, number
+from opengrade.reporting.wording import brief, brief_name, count, listed, number
 
 WHOLE_NAME = 300
 """The columns for a name in a sentence, which wraps. Long names often differ only at the end."""
@@ -69,8 +70,9 @@ def comparison_report(
     baseline: ScoreSheet,
     items: Sequence[DatasetItemResponse] = (),
 ) -> Report:
-    names = (brief(sheet.experiment.name) for sheet in (candidate, baseline))
-    title = Line(" against the baseline ".join(names), "strong")
+    names = [sheet.experiment.name for sheet in (candidate, baseline)]
+    labels = fit_apart(names, 40)
+    title = Line(" against the baseline ".join(labels[name] for name in names), "strong")
     rows = [
         [
             wording.metric_label(candidate.spec(row.evaluator_name)),
@@ -276,12 +278,10 @@ def _is_short_commit(version: Difference | None, commit: Difference) -> bool:
 
 
 def _difference(change: Difference) -> str:
-    def shown(value: object) -> str:
-        if value is None:
-            return "(none)"
-        return str(value)[:7] if change.key == "commit" else brief(value, 36)
-
-    return f"{brief(change.key)}: {shown(change.baseline)} -> {shown(change.candidate)}"
+    values = ["(none)" if v is None else whole(v) for v in (change.baseline, change.candidate)]
+    labels = fit_apart(values, 36)
+    old, new = (text[:7] if change.key == "commit" else labels[text] for text in values)
+    return f"{brief_name(change.key)}: {old} -> {new}"
 
 
 def _stage(change: ItemChange) -> str:
@@ -290,7 +290,7 @@ def _stage(change: ItemChange) -> str:
 
 def _moves(change: ItemChange) -> str:
     moves = [
-        f"{brief(name, 20)} {wording.score(old)} -> {wording.score(new)}"
+        f"{brief_name(name, 20)} {wording.score(old)} -> {wording.score(new)}"
         for name, (old, new) in change.scores.items()
     ]
     return wording.first_of(moves)

@@ -18,7 +18,7 @@ from opengrade.reporting import failures, usage, wording
 from opengrade.reporting.blocks import COLUMNS, Cell, Line, Report, Section, Table
 from opengrade.reporting.groups import groups_section
 from opengrade.reporting.turns import turns_section
-from opengrade.reporting.wording import brief, count, listed, number
+from opengrade.reporting.wording import brief, brief_name, count, listed, number
 
 _CHANGE_HEADER = ("change", "95% interval", "verdict")
 
@@ -66,7 +66,7 @@ def finding_sections(findings: Findings) -> Report:
         failures.errors(summary),
         *([versus.what_changed(comparison)] if comparison else []),
         turns_section(sheet, summary),
-        groups_section(summary, comparison),
+        groups_section(sheet, summary, comparison),
         *([versus.worse_items(comparison, findings.label, findings.shown)] if comparison else []),
         *([] if got_worse else [failures.worst(sheet, findings.label, findings.shown)]),
         Section(None, [*usage.lines(sheet, findings.baseline), *_notes(findings)]),
@@ -90,10 +90,10 @@ def _heading(findings: Findings) -> Iterator[Line]:
         facts[0] += f" x {'' if is_whole else 'up to '}{experiment.repeats} repeats"
     if experiment.version:
         is_dirty = (experiment.git or {}).get("dirty")
-        facts.append(f"version {brief(experiment.version)}{' (edited)' if is_dirty else ''}")
+        facts.append(f"version {brief_name(experiment.version)}{' (edited)' if is_dirty else ''}")
     if findings.baseline:
-        facts.append(f"baseline {brief(findings.baseline.experiment.name)}")
-    yield Line(f"{brief(experiment.name, 80)}: {', '.join(facts)}", "strong")
+        facts.append(f"baseline {brief_name(findings.baseline.experiment.name)}")
+    yield Line(f"{brief_name(experiment.name, 80)}: {', '.join(facts)}", "strong")
     yield from versus.unfinished(findings.sheet, "experiment")
     if findings.comparison:
         yield versus.headline(findings.comparison)

@@ -9,7 +9,7 @@ from opengrade.models.reports import ErrorCause, ExperimentSummaryResponse
 from opengrade.reporting import wording
 from opengrade.reporting.blocks import Cell, Line, Section, Table
 from opengrade.reporting.comparison import SHOWN_ITEMS, Labeller
-from opengrade.reporting.wording import brief, count
+from opengrade.reporting.wording import brief, brief_name, count
 
 _SHOWN_CAUSES = 4
 _ADVICE = {
@@ -83,7 +83,7 @@ def _stage(stage: str, summary: ExperimentSummaryResponse) -> str:
     steps = summary.dropped_by
     if stage != "dropped" or len(steps) < 2:
         return wording.stage(stage, next(iter(steps), None))
-    shares = [f"{brief(step, 30)} ({n:,})" for step, n in steps.items()]
+    shares = [f"{brief_name(step, 30)} ({n:,})" for step, n in steps.items()]
     return f"{wording.stage(stage)} by {wording.listed(shares, 3)}"
 
 
@@ -115,7 +115,7 @@ def _item_stage(sheet: ScoreSheet, at: int) -> str:
 
 def _failed_scores(sheet: ScoreSheet, at: int) -> str:
     failed = [
-        f"{brief(name, 20)} {wording.score(column.values[at])}"
+        f"{brief_name(name, 20)} {wording.score(column.values[at])}"
         for name, column in sheet.columns.items()
         if column.passes[at] < 1
     ]

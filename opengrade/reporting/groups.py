@@ -1,5 +1,6 @@
 """The means of each group, weakest first, with their changes from the baseline."""
 
+from opengrade.analysis.sheet import ScoreSheet
 from opengrade.models.reports import (
     ExperimentCompareResponse,
     ExperimentSummaryResponse,
@@ -7,13 +8,16 @@ from opengrade.models.reports import (
 )
 from opengrade.reporting.blocks import COLUMNS, GAP, Line, Section, Table
 from opengrade.reporting.comparison import group_verdicts, mean_rows
-from opengrade.reporting.wording import brief, number
+from opengrade.reporting.names import fit_apart
+from opengrade.reporting.wording import brief_name, metric_label, number
 
 _SHOWN_GROUPS = 8
 
 
 def groups_section(
-    summary: ExperimentSummaryResponse, comparison: ExperimentCompareResponse | None
+    sheet: ScoreSheet,
+    summary: ExperimentSummaryResponse,
+    comparison: ExperimentCompareResponse | None,
 ) -> Section:
     """As many groups and metrics as fit."""
     scored = [at for at, row in enumerate(summary.evaluators) if row.mean_score is not None]
@@ -21,7 +25,8 @@ def groups_section(
         return Section(None, [])
     groups = weakest_first(summary)
     deltas, shown = _deltas(comparison), list(scored)
-    while (table := _table(groups, shown, deltas)).width() > COLUMNS - len(GAP) and shown[1:]:
+    room = COLUMNS - len(GAP)
+    while (table := _table(sheet, groups, shown, deltas)).width() > room and shown[1:]:
         shown.pop()
     parts: list[Line | Table] = [table, *(group_verdicts(comparison) if comparison else [])]
     if groups[_SHOWN_GROUPS:] or shown != scored:
@@ -36,17 +41,22 @@ def weakest_first(summary: ExperimentSummaryResponse) -> list[GroupSummary]:
 
 
 def _table(
-    groups: list[GroupSummary], metrics: list[int], deltas: dict[tuple[str, str], str]
+    sheet: ScoreSheet,
+    groups: list[GroupSummary],
+    metrics: list[int],
+    deltas: dict[tuple[str, str], str],
 ) -> Table:
     def cell(group: GroupSummary, at: int) -> str:
         row = group.evaluators[at]
         return number(row.mean_score) + deltas.get((group.value, row.evaluator_name), "")
 
+    labels = fit_apart((group.value for group in groups), 28)
     rows = [
-        [brief(group.value, 28), f"{group.n_items:,}", *(cell(group, at) for at in metrics)]
+        [labels[group.value], f"{group.n_items:,}", *(cell(group, at) for at in metrics)]
         for group in groups[:_SHOWN_GROUPS]
     ]
-    names = [brief(groups[0].evaluators[at].evaluator_name, 28) for at in metrics]
+    specs = (sheet.spec(groups[0].evaluators[at].evaluator_name) for at in metrics)
+    names = [brief_name(metric_label(spec), 28) for spec in specs]
     return Table(rows, "<>" + ">" * len(metrics), ["", "items", *names])
 
 

@@ -11,7 +11,7 @@ from opengrade.models.plain import dumps
 from opengrade.models.runs import Run
 from opengrade.reporting import wording
 from opengrade.reporting.blocks import Cell, Line, Report, Section, Table
-from opengrade.reporting.wording import brief, number
+from opengrade.reporting.wording import brief, brief_name, number
 
 _SHOWN_MEANS = 3
 _DOCUMENT_COLUMNS = 600
@@ -46,7 +46,7 @@ def item_report(
     experiment: ExperimentResponse, item: DatasetItemResponse, runs: Sequence[Run]
 ) -> Report:
     sections = [
-        Section(None, [Line(f"{brief(experiment.name)}: item {item.id}", "strong")]),
+        Section(None, [Line(f"{brief_name(experiment.name)}: item {item.id}", "strong")]),
         _value("Input", item.input),
         _value("Expected", item.expected_output),
         Section("Metadata", [Line(f"{key}: {_text(v)}") for key, v in item.metadata.items()]),

@@ -16,7 +16,7 @@ from opengrade.reporting import wording
 from opengrade.reporting.blocks import COLUMNS, Cell, Line, Report, Section, Table
 from opengrade.reporting.experiment import link_lines
 from opengrade.reporting.usage import dollars, replayed
-from opengrade.reporting.wording import brief, count, number
+from opengrade.reporting.wording import brief_name, count, number
 
 _LATENCY = "opengrade.latency_p50_ms"
 _MOST_EFFECTS = 12
@@ -32,6 +32,8 @@ Columns = list[tuple[str, str, list[Cell | str]]]
 @dataclass(frozen=True)
 class Entry:
     label: str
+    title: str
+    """The label, but with the part of each long value that differs from the other runs'."""
     sheet: ScoreSheet | None
     error: str | None
     url: str | None
@@ -61,7 +63,7 @@ class Leaderboard:
         sheets = (e.sheet for e in self.entries if e.sheet and metric in e.sheet.columns)
         sheet = next(sheets, None)
         name = wording.metric_label(sheet.spec(metric)) if sheet else metric
-        return brief(name.removeprefix("opengrade."), columns)
+        return brief_name(name.removeprefix("opengrade."), columns)
 
     @property
     def ranked_by(self) -> str:
@@ -73,11 +75,11 @@ class Leaderboard:
 
 
 def sweep_report(board: Leaderboard) -> Report:
-    title = f"{brief(board.name, 60)}: {count(len(board.entries), 'configuration')}"
+    title = f"{brief_name(board.name, 60)}: {count(len(board.entries), 'configuration')}"
     if board.ranked_by:
         title += f", {board.ranked_by}"
     ran = [(entry, entry.sheet) for entry in board.entries if entry.sheet]
-    failed = [[entry.label, entry.error or ""] for entry in board.entries if not entry.sheet]
+    failed = [[entry.title, entry.error or ""] for entry in board.entries if not entry.sheet]
     return [
         Section(None, [Line(title, "strong"), headline(board)]),
         *(Section(None, [table]) for table in (_tables(board, ran) if ran else ())),
@@ -94,7 +96,7 @@ def headline(board: Leaderboard) -> Line:
         return Line(f"Not ranked. {how_to_declare(board.metric)}", "warning")
     if not tied:
         return Line("Nothing was scored.", "warning")
-    best = brief(tied[0].label, 200)
+    best = brief_name(tied[0].title, 200)
     scored = [_n_scored(entry, board.metric) for entry in board.entries]
     if scored[0] < _ENOUGH_SCORED * max(scored):
         items = f"{count(scored[0], 'item')} where another has {max(scored):,}"
@@ -114,7 +116,7 @@ def _tables(board: Leaderboard, ran: list[tuple[Entry, ScoreSheet]]) -> list[Tab
     entries, sheets = [entry for entry, _ in ran], [sheet for _, sheet in ran]
     columns: Columns = [
         ("", "=", [_mark(entry, board) for entry in entries]),
-        ("configuration", "~", [Cell(entry.label, link=entry.url) for entry in entries]),
+        ("configuration", "~", [Cell(entry.title, link=entry.url) for entry in entries]),
         *(_ranked_columns(sheets, board) if board.metric else []),
     ]
     if any(sheet.errors for sheet in sheets):

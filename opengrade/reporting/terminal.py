@@ -2,11 +2,13 @@
 
 import os
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import TextIO
 
 from opengrade.reporting.blocks import COLUMNS, GAP, Cell, Line, Report, Section, Table, Tone
+from opengrade.reporting.names import fit_apart
 from opengrade.reporting.text import clean, encodable, fit, width, wrap
 
 _NARROWEST = 8
@@ -46,6 +48,8 @@ class _Pen:
         rows = [[Cell(self._safe(c.text), c.tone) for c in row] for row in header + table.cells()]
         widths = [max(width(cell.text) for cell in column) for column in zip(*rows, strict=True)]
         widths = _narrowed(widths, table.align, room)
+        columns = map(_told_apart, zip(*rows, strict=True), widths, table.align)
+        rows = [list(row) for row in zip(*columns, strict=True)]
         lines = (line for row in rows for line in _wrapped(row, widths, table.align))
         return [self._row(line, widths, table.align) for line in lines]
 
@@ -65,12 +69,30 @@ class _Pen:
         return f"\x1b[{_CODES[tone]}m{text}\x1b[0m" if self.colours and tone and text else text
 
 
+def _told_apart(cells: Sequence[Cell], columns: int, side: str) -> Sequence[Cell]:
+    """Where cutting a column would make different texts alike, show the part that differs."""
+    if len({_as_cut(cell.text, columns, side) for cell in cells}) == len({c.text for c in cells}):
+        return cells
+    room = columns * (_WRAPPED_LINES - 1) if side == "~" else columns
+    labels = fit_apart((cell.text for cell in cells), room)
+    return [cell._replace(text=labels[cell.text]) for cell in cells]
+
+
+def _as_cut(text: str, columns: int, side: str) -> tuple[str, ...]:
+    return tuple(fit(line, columns) for line in _lines(text, columns, side))
+
+
+def _lines(text: str, columns: int, side: str) -> list[str]:
+    """A cell's lines. The last holds all the rest, and may be too wide."""
+    lines = wrap(text, columns) if side == "~" else [text]
+    lines[_WRAPPED_LINES - 1 :] = filter(None, [" ".join(lines[_WRAPPED_LINES - 1 :])])
+    return lines
+
+
 def _wrapped(row: list[Cell], widths: list[int], align: str) -> list[list[Cell]]:
     stacks = []
     for cell, columns, side in zip(row, widths, align, strict=True):
-        lines = wrap(cell.text, columns) if side == "~" else [cell.text]
-        lines[_WRAPPED_LINES - 1 :] = filter(None, [" ".join(lines[_WRAPPED_LINES - 1 :])])
-        stacks.append([Cell(line, cell.tone) for line in lines])
+        stacks.append([Cell(line, cell.tone) for line in _lines(cell.text, columns, side)])
     return [list(line) for line in zip_longest(*stacks, fillvalue=Cell(""))]
 
 

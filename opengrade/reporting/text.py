@@ -6,7 +6,7 @@ import unicodedata
 # Whole colour codes first, so that a coloured error message leaves no "[31m" behind.
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_ELLIPSIS = "..."
+ELLIPSIS = "..."
 
 
 def clean(text: object) -> str:
@@ -34,7 +34,15 @@ def fit(text: str, columns: int) -> str:
     """`text`, cut with an ellipsis if it is wider than `columns`."""
     if width(text) <= columns:
         return text
-    return take(text, columns - len(_ELLIPSIS)).rstrip() + _ELLIPSIS
+    return take(text, columns - len(ELLIPSIS)).rstrip() + ELLIPSIS
+
+
+def fit_ends(text: str, columns: int) -> str:
+    """As `fit`, but cut in the middle: names often differ only at their end."""
+    if width(text) <= columns:
+        return text
+    end = take(text[::-1], (columns - len(ELLIPSIS)) // 2)[::-1]
+    return fit(text, columns - width(end)) + end
 
 
 def take(text: str, columns: int) -> str:

@@ -10,7 +10,8 @@ from opengrade.models.plain import dumps
 from opengrade.models.reports import MetricComparison
 from opengrade.models.scores import MetricSpec
 from opengrade.reporting.blocks import Cell
-from opengrade.reporting.text import clean, fit
+from opengrade.reporting.names import fit_apart, whole
+from opengrade.reporting.text import clean, fit, fit_ends
 
 NONE = "-"
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -78,6 +79,11 @@ def brief(value: Any, columns: int = 40) -> str:
     return fit(clean(text[: 20 * columns]), columns)
 
 
+def brief_name(name: str, columns: int = 40) -> str:
+    """A name on a short line, with its start and its end."""
+    return fit_ends(whole(name), columns)
+
+
 def item_cells(
     item_id: str, items: Sequence[DatasetItemResponse], url: str | None = None
 ) -> list[Cell | str]:
@@ -85,8 +91,18 @@ def item_cells(
     item = next((item for item in items if item.id == item_id), None)
     if item is None or item.input is None:
         return [Cell(item_id, "faint", url), ""]
-    short = item_id[:8] if _UUID.fullmatch(item_id) else brief(item_id, 20)
-    return [Cell(short, "faint", url), brief(question_of(item.input) or item.input, 100)]
+    question = brief(question_of(item.input) or item.input, 100)
+    return [Cell(_short_id(item_id, items), "faint", url), question]
+
+
+def _short_id(item_id: str, items: Sequence[DatasetItemResponse]) -> str:
+    """Enough of an id to tell it from those that come before and after it in sorted order."""
+    alike = [item.id for item in items if item.id.startswith(item_id[:8])]
+    if len(alike) == 1 and _UUID.fullmatch(item_id):
+        return item_id[:8]
+    before = max((id_ for id_ in alike if id_ < item_id), default=item_id)
+    after = min((id_ for id_ in alike if id_ > item_id), default=item_id)
+    return fit_apart([before, item_id, after], 20)[item_id]
 
 
 def metric_label(spec: MetricSpec) -> str:

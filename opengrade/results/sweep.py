@@ -164,9 +164,11 @@ class SweepResult:
 
         ranked = self._ranked(metric, None, refuse=False)
         tied = set(map(id, ranked.tied))
+        labels = dict(zip(map(id, self.runs), _labels(self.runs), strict=True))
         entries = [
             Entry(
                 run.label,
+                labels[id(run)],
                 run.result.sheet if run.result and run.error is None else None,
                 run.error,
                 run.result.url if run.result else None,
@@ -188,6 +190,16 @@ class SweepResult:
             self.url if first and first.show_link else None,
             first.ui_command if first else None,
         )
+
+
+def _labels(runs: list[SweepRun]) -> list[str]:
+    """Labels that show where long values differ, in place of a twin's number."""
+    texts = told_apart([run.params for run in runs])
+    labels = [
+        ", ".join(f"{key}={text[str(key)]}" for key in run.params if str(key) in text) or "default"
+        for run, text in zip(runs, texts, strict=True)
+    ]
+    return labels if len(set(labels)) == len(runs) else [run.label for run in runs]
 
 
 def _change(run: SweepRun, metric: str) -> "MetricComparison | None":

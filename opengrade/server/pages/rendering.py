@@ -16,11 +16,11 @@ from opengrade.models import catalog, experiments, items, reports
 from opengrade.models.base import Response
 from opengrade.models.chat import question_of
 from opengrade.models.traces import FEEDBACK
-from opengrade.reporting import usage, wording
+from opengrade.reporting import names, usage, wording
 from opengrade.reporting.blocks import Table
 from opengrade.reporting.text import clean_block
 from opengrade.results.lookup import is_uuid
-from opengrade.server.pages import charts, names
+from opengrade.server.pages import charts
 from opengrade.server.permission import may_delete
 
 MAX_TEXT = 50_000

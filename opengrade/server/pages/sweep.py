@@ -7,13 +7,13 @@ from opengrade.analysis.sheet import ScoreSheet
 from opengrade.analysis.summary import summarize_metric
 from opengrade.analysis.trends import figures
 from opengrade.models.experiments import FAILURE_NOTE, ExperimentResponse
+from opengrade.reporting import names
 from opengrade.reporting import sweep as leaderboard
 from opengrade.results.experiment import ExperimentResult
 from opengrade.results.membership import place_of
 from opengrade.results.params import shown
 from opengrade.results.sweep import SweepResult
 from opengrade.results.sweep_runs import SweepRun, error_of_all, number_twins
-from opengrade.server.pages import names
 from opengrade.server.pages.visit import Visit
 
 
