@@ -28,7 +28,9 @@ def changed_pairs(pairing: Pairing) -> tuple[Positions, Positions]:
             continue
         gain = np.nan_to_num(differences(*pairing.values(name)))
         gain *= direction(pairing.candidate, name) / (np.abs(gain).max(initial=0) or 1)
-        balance += gain + _VERDICT_WEIGHT * np.nan_to_num(differences(*pairing.passes(name)))
+        balance += gain
+        if not pairing.is_open_count(name):
+            balance += _VERDICT_WEIGHT * np.nan_to_num(differences(*pairing.passes(name)))
         fell |= gain < 0
     worse = np.flatnonzero((balance < 0) | (fell & (balance == 0)))
     better = np.flatnonzero(balance > 0)

@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 from opengrade.analysis.causes import Cause, by_cause
 from opengrade.models.runs import Run
-from opengrade.models.scores import ERROR, LACKS, PASS, Score
+from opengrade.models.scores import ERROR, FAIL, LACKS, PASS, Score
 
 Numbers: TypeAlias = "array[float]"
 NAN = math.nan
@@ -96,8 +96,11 @@ def mean_of(values: Iterable[float]) -> float | None:
         return math.fsum(value / len(known) for value in known)
 
 
-def build_column(name: str, layout: Layout) -> Column:
+def build_column(name: str, layout: Layout, *, guessed_lower: bool = False) -> Column:
+    """`guessed_lower` says that only the metric's name suggests that lower is better."""
     scores = [run.scores.get(name, _NO_SCORE) for run in layout.runs]
+    if guessed_lower and _true_passes(scores):
+        scores = list(map(_failed_without_answer, scores, layout.runs))
     values = layout.means(_values(scores, layout.runs))
     passes = [NAN if s.value is None else 1.0 if s.label == PASS else 0.0 for s in scores]
     states = bytes([_state(score) if score.value is None else SCORED for score in scores])
@@ -115,6 +118,18 @@ def build_column(name: str, layout: Layout) -> Column:
         [column for column, _ in lacks.most_common(3)],
         layout.above_lowest(states) if states.strip(states[:1]) else [],
     )
+
+
+def _true_passes(scores: Sequence[Score]) -> bool:
+    """Whether every 1 passes and all else is a 0 that fails, as with `no_errors`."""
+    known = {(score.value, score.label) for score in scores if score.value is not None}
+    return bool(known) and known <= {(1, PASS), (0, FAIL)}
+
+
+def _failed_without_answer(score: Score, run: Run) -> Score:
+    """Count a crash or an empty answer as a failure, since leaving it out would raise the mean."""
+    is_left_out = (run.error is not None or run.is_empty) and score.value is None
+    return Score(0.0, FAIL) if is_left_out and _state(score) == SKIPPED else score
 
 
 def _values(scores: Sequence[Score], runs: Sequence[Run]) -> list[float]:

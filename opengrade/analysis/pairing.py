@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from opengrade.analysis.columns import Numbers
 from opengrade.analysis.direction import is_direction_unclear
+from opengrade.analysis.misread import has_old_reader, may_be_misread
 from opengrade.analysis.sheet import ScoreSheet
 from opengrade.analysis.summary import Positions, floats, per_unit
 from opengrade.models.gold import GoldPart, is_same_gold
@@ -112,7 +113,18 @@ class Pairing:
         if name not in self.candidate.columns or name not in self.baseline.columns:
             return False
         is_same = self.candidate.spec(name).same_settings(self.baseline.spec(name))
-        return is_same and not (self.lost_sight_of_prompts(name) or self.lacks_direction(name))
+        faults = self.lost_sight_of_prompts, self.lacks_direction, self.was_misread
+        return is_same and not any(fault(name) for fault in faults)
+
+    def was_misread(self, name: str) -> bool:
+        """Whether one side alone was scored by version 0.1.0, and might score differently now."""
+        return was_misread(self.baseline, self.candidate, name) or was_misread(
+            self.candidate, self.baseline, name
+        )
+
+    def is_open_count(self, name: str) -> bool:
+        """Whether either side shows it to be a count with no threshold."""
+        return self.candidate.is_open_count(name) or self.baseline.is_open_count(name)
 
     def lacks_direction(self, name: str) -> bool:
         """Whether it can't be told which way is better."""
@@ -137,6 +149,13 @@ class Pairing:
             changed = self.gold_changed(name)
             ours[changed] = theirs[changed] = np.nan
         return ours, theirs
+
+
+def was_misread(old: ScoreSheet, new: ScoreSheet, name: str) -> bool:
+    """Whether `old` was scored by version 0.1.0 and `new` was not, and that may matter."""
+    if not has_old_reader(old.spec(name)) or new.spec(name).named is None:
+        return False
+    return may_be_misread(old.spec(name), old.columns[name].mean, old.answers, new.answers)
 
 
 def pair(candidate: ScoreSheet, baseline: ScoreSheet) -> Pairing:

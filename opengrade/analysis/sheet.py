@@ -21,6 +21,7 @@ from opengrade.analysis.causes import Cause, by_cause
 from opengrade.analysis.columns import NAN, Column, Layout, Numbers, build_column
 from opengrade.analysis.conversations import Conversations, conversations_in
 from opengrade.analysis.groups import Groups, group_items
+from opengrade.analysis.misread import AnswerFacts, answer_facts
 from opengrade.analysis.texts import Texts
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.gold import gold_fingerprint
@@ -33,7 +34,7 @@ DIAGNOSES: tuple[Diagnosis | None, ...] = (*get_args(Diagnosis)[:-1], None, "ok"
 _DIAGNOSIS_CODES = {stage: code for code, stage in enumerate(DIAGNOSES)}
 _USAGE = ("latency_ms", "total_tokens", "cost_usd", "documents")
 _ANY_TEXT = "surrogatepass"
-_FORMAT = f"sheet 10 {sys.byteorder}\n".encode()
+_FORMAT = f"sheet 11 {sys.byteorder}\n".encode()
 
 
 @dataclass
@@ -59,6 +60,7 @@ class ScoreSheet:
     errors: list[Cause]
     n_runs: int
     groups: Groups | None
+    answers: AnswerFacts
     conversations: Conversations | None = None
     """None if no item is a turn."""
 
@@ -80,6 +82,14 @@ class ScoreSheet:
         return {
             name for name, c in self.columns.items() if c.values.tobytes() == c.passes.tobytes()
         }
+
+    def is_open_count(self, name: str) -> bool:
+        """Whether it is a count to keep low with no threshold, so that no pass can be told."""
+        spec, column = self.spec(name), self.columns[name]
+        if not spec.prefers_lower or spec.threshold is not None or spec.gives_labels:
+            return False
+        scores = zip(column.values, column.passes, strict=True)
+        return name not in self.pass_or_fail and any(v >= 1 and p == 1 for v, p in scores)
 
     def why_unfinished(self) -> str | None:
         """Say why the experiment is not whole, if it was stopped or lacks some items' runs."""
@@ -121,6 +131,7 @@ class ScoreSheet:
             "errors": self.errors,
             "n_runs": self.n_runs,
             "groups": self.groups and (self.groups.path, self.groups.members),
+            "answers": astuple(self.answers),
             "conversations": self.conversations and astuple(self.conversations),
         }
         packed: bytes = msgpack.packb(stored, default=_pack_other, unicode_errors=_ANY_TEXT)
@@ -139,6 +150,7 @@ class ScoreSheet:
             columns={name: _unpack_column(column) for name, column in stored["columns"].items()},
             errors=[Cause(*cause) for cause in stored["errors"]],
             groups=stored["groups"] and Groups(*stored["groups"]),
+            answers=AnswerFacts(*stored["answers"]),
             conversations=stored["conversations"] and Conversations(*stored["conversations"]),
         )
         return cls(experiment, **stored)
@@ -162,7 +174,11 @@ def build_sheet(
     )
     used = dict(_usage(runs))
     errors = [(run.item_id, run.error) for run in runs if run.error is not None]
-    columns = {name: build_column(name, layout) for name in _metric_names(experiment, runs)}
+    guessed = {s.name for s in experiment.metrics if s.lower_is_better is None and s.prefers_lower}
+    columns = {
+        name: build_column(name, layout, guessed_lower=name in guessed)
+        for name in _metric_names(experiment, runs)
+    }
     if conversations := conversations_in(items):
         for column in columns.values():
             column.mean = conversations.mean(column.values)
@@ -184,6 +200,7 @@ def build_sheet(
         errors=by_cause(errors),
         n_runs=len(runs),
         groups=group_items(items, experiment.group_by) if experiment.group_by else None,
+        answers=answer_facts(experiment, runs),
         conversations=conversations,
     )
 

@@ -88,7 +88,7 @@ def summarize_metric(
         n_missing=states.count(MISSING),
         n_flaky=int(((passes > 0) & (passes < 1)).sum()),
         mean_score=column.mean if positions is None else mean(means),
-        pass_rate=mean(per_unit(sheet, passes, positions)),
+        pass_rate=None if sheet.is_open_count(name) else mean(per_unit(sheet, passes, positions)),
         ci_low=low,
         ci_high=high,
         lower_is_better=sheet.spec(name).prefers_lower,
@@ -97,8 +97,8 @@ def summarize_metric(
 
 
 def is_bounded(sheet: ScoreSheet, name: str) -> bool:
-    """Whether a metric's scale is 0 to 1. A budget's is not, however small its amounts."""
-    return not sheet.spec(name).is_budget and is_from_0_to_1(floats(sheet.columns[name].values))
+    """Whether a metric's scale is 0 to 1."""
+    return is_from_0_to_1(floats(sheet.columns[name].values))
 
 
 def worst_items(sheet: ScoreSheet) -> Positions:

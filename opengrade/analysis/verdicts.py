@@ -15,6 +15,7 @@ from opengrade.stats.intervals import Floats
 from opengrade.stats.paired import PairedTest, differences, paired_test
 
 MIN_PAIRS = 5
+_NEW_MEANING = "its meaning differs between the versions of Opengrade that scored the two"
 
 
 def compare_metric(
@@ -25,6 +26,9 @@ def compare_metric(
     lower = measure == "mean_score" and sheet.spec(name).prefers_lower
     if refusal := _refusal(pairing, name):
         fields = refusal | _unpaired_means(pairing, name, measure)
+    elif measure == "pass_rate" and pairing.is_open_count(name):
+        reason = "it is a count with no threshold, so it has no pass rate"
+        fields = {"status": "unavailable", "reason": reason, "candidate": None, "baseline": None}
     else:
         fields = _paired_fields(pairing, name, measure, family, lower)
     return MetricComparison(
@@ -48,6 +52,8 @@ def _refusal(pairing: Pairing, name: str) -> dict[str, Any] | None:
     if pairing.lacks_direction(name):
         return {"status": "unavailable", "reason": how_to_declare(name).removesuffix(".")}
     reason = _mismatch(pairing.candidate.spec(name), pairing.baseline.spec(name))
+    if pairing.was_misread(name):
+        reason = _NEW_MEANING
     if pairing.lost_sight_of_prompts(name):
         reason = "its documents come from a search, and the baseline's from the answer prompts"
     return {"status": "config_mismatch", "reason": reason}
@@ -132,7 +138,7 @@ def _unpaired_means(pairing: Pairing, name: str, measure: Measure) -> dict[str, 
 
 def _mismatch(ours: MetricSpec, theirs: MetricSpec) -> str:
     if ours.kind == theirs.kind and ours.revision != theirs.revision:
-        return "its meaning differs between the versions of Opengrade that scored the two"
+        return _NEW_MEANING
     for key in sorted(ours.config.keys() | theirs.config.keys()):
         old, new = theirs.config.get(key), ours.config.get(key)
         if old != new:

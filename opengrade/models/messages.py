@@ -19,6 +19,11 @@ _TEXT_BLOCKS = (None, "text", "input_text", "output_text", "text_delta", "refusa
 _THINK_TAG = re.compile(r"<(/?)think(?:ing)?>\s*")
 
 
+def has_reasoning(text: str) -> bool:
+    """Whether a text has a `<think>` tag."""
+    return "think" in text and _THINK_TAG.search(text) is not None
+
+
 def without_reasoning(text: str) -> str:
     """Remove what stands between `<think>` tags.
 

@@ -147,7 +147,8 @@ def caveats(comparison: ExperimentCompareResponse, baseline: ScoreSheet) -> Iter
         if row.reason and (row.candidate, row.baseline) != (None, None):
             reasons.setdefault(row.reason, []).append(row.evaluator_name)
     for reason, names in reasons.items():
-        yield Line(f"No verdict on {listed(names)}: {reason}.", "warning")
+        each = "for each, " if names[1:] and reason.startswith("it") else ""
+        yield Line(f"No verdict on {listed(names)}: {each}{reason}.", "warning")
 
 
 def differences(comparison: ExperimentCompareResponse) -> list[Difference]:

@@ -4,6 +4,7 @@ import re
 import shlex
 from typing import Any
 
+from opengrade.analysis.pairing import was_misread
 from opengrade.analysis.sheet import ScoreSheet
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.privacy import CONTENT_NOTE
@@ -27,7 +28,10 @@ def how_to_update(
         for name, column in baseline.columns.items()
         if name in candidate.columns
         and column.mean is not None
-        and baseline.spec(name).revision < candidate.spec(name).revision
+        and (
+            baseline.spec(name).revision < candidate.spec(name).revision
+            or was_misread(baseline, candidate, name)
+        )
     ]
     if not specs:
         return []
