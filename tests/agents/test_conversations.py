@@ -203,3 +203,41 @@ def test_without_content_no_history_is_stored(home):
         assert outputs(result)[1] == "b(ZEBRA,ZEBRA())"
         og.flush()
     assert not any(b"ZEBRA" in path.read_bytes() for path in home.rglob("*") if path.is_file())
+
+
+@pytest.mark.parametrize(
+    ("name_of", "expected"),
+    [(str, ["a", "a+b", "c", "c+d"]), (lambda id_: "all", ["a", "a+b", "a+b+c", "a+b+c+d"])],
+)
+@pytest.mark.parametrize("kind", ["memory", "stored"])
+def test_the_users_chat_store_is_not_written_to(og, kind, name_of, expected):
+    histories = pytest.importorskip("langchain_core.chat_history")
+    from langchain_core.runnables import RunnableLambda
+    from langchain_core.runnables.history import RunnableWithMessageHistory
+
+    rows, in_memory = [], {}
+
+    class Stored(histories.BaseChatMessageHistory):
+        def __init__(self, session_id):
+            self.session_id = session_id
+            self.messages = [message for id_, message in rows if id_ == session_id]
+
+        def add_message(self, message):
+            rows.append((self.session_id, message))
+
+        def clear(self):
+            raise AssertionError
+
+    def session(session_id):
+        if kind == "stored":
+            return Stored(name_of(session_id))
+        return in_memory.setdefault(name_of(session_id), histories.InMemoryChatMessageHistory())
+
+    def answer(given):
+        return "+".join([*(said.content for said in given["history"][::2]), given["question"]])
+
+    keys = {"input_messages_key": "question", "history_messages_key": "history"}
+    app = RunnableWithMessageHistory(RunnableLambda(answer), session, **keys)
+    assert outputs(og.evaluate(dataset=chats("a b", "c d"), task=app, metrics=[])) == expected
+    assert not rows
+    assert not any(history.messages for history in in_memory.values())

@@ -10,6 +10,7 @@ from langchain_core.runnables import Runnable
 from pydantic import BaseModel
 
 from opengrade.integrations.langchain.parts import is_a
+from opengrade.integrations.langchain.sessions import Sessions
 
 item_history: ContextVar[Sequence[BaseMessage]] = ContextVar("opengrade_history", default=())
 _OTHER_STORES = ("entity_store", "kg", "retriever")
@@ -18,9 +19,9 @@ _OTHER_STORES = ("entity_store", "kg", "retriever")
 class Isolated:
     """Copies the parts of an app that hold state, shallowly, and shares the rest with it."""
 
-    def __init__(self, app: Runnable[Any, Any], *, keeps_memory: bool = False) -> None:
-        """With `keeps_memory` the copy is for one conversation, whose turns it remembers itself."""
-        self._keeps_memory = keeps_memory
+    def __init__(self, app: Runnable[Any, Any], sessions: Sessions | None = None) -> None:
+        """With `sessions` the copy is for one conversation, whose turns it remembers itself."""
+        self._sessions, self._keeps_memory = sessions, sessions is not None
         self.has_checkpointer = False
         self.session_keys: list[str] = []
         """The keys of the config by which the app finds its chat store's session."""
@@ -60,7 +61,10 @@ class Isolated:
         if is_a(part, "RunnableWithMessageHistory"):
             self.remembers = True
             self.session_keys += [spec.id for spec in fields["history_factory_config"]]
-            if not self._keeps_memory:
+            if self._sessions is not None:
+                own = fields["get_session_history"]
+                changes["get_session_history"] = self._sessions.standing_in(own)
+            else:
                 changes |= {"get_session_history": lambda: _Session(), "history_factory_config": []}
         elif is_a(part, "Chain") and fields["memory"] is not None:
             changes["memory"] = memory = _ItemMemory(fields["memory"])

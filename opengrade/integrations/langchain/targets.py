@@ -36,6 +36,7 @@ from opengrade.integrations.langchain.parts import (
     is_async_only,
     parts_of,
 )
+from opengrade.integrations.langchain.sessions import Sessions
 from opengrade.integrations.langchain.stopping import stopper_for_step, with_stop
 from opengrade.integrations.target import Adapted, Target
 from opengrade.models.chat import chat_input
@@ -77,7 +78,7 @@ class _Runner:
         self._app, self._remembers = isolated.app, isolated.remembers
         self._inputs = Inputs(adapted, self.name, remembers=isolated.remembers)
         self._has_memory = isolated.remembers or isolated.has_checkpointer
-        self._session_keys = isolated.session_keys
+        self._session_keys, self._sessions = isolated.session_keys, Sessions()
         self._session_key = "session_id" if isolated.remembers else None
         if is_a(core_of(adapted.app), "Pregel"):
             self._session_key = "thread_id"
@@ -146,7 +147,7 @@ class _Runner:
         return item if self._own_conversation(item) is None else without_history(item)
 
     def _remembering_copy(self) -> Runnable[Any, Any]:
-        return Isolated(self._adapted.app, keeps_memory=True).app
+        return Isolated(self._adapted.app, self._sessions).app
 
     def _session_config(self, conversation: Conversation, config: RunnableConfig) -> dict[str, Any]:
         """Name the session after the conversation. The user may give other keys, as `user_id`."""
