@@ -8,10 +8,10 @@ search that hangs in one would keep the process alive after its item had timed o
 import threading
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
-from functools import cache
+from contextlib import ExitStack
 from typing import Any
 
+from opengrade.concurrency.exiting import before_pools_wait, forget_thread
 from opengrade.integrations.hooks import wrapped_method
 from opengrade.tracing.record import RunRecord, Step, current_step, innermost_step, suppressed
 
@@ -34,7 +34,7 @@ def _submit(submit: Any, pool: Any, args: tuple[Any, ...], kwargs: dict[str, Any
     if step is None or step.record.steps is None:
         return submit(*args, **kwargs)
     if step.record.time_limit is not None:
-        _watch_exit()
+        before_pools_wait(_forget_overdue_threads)
     return submit(_run_under, innermost_step() or step, *args, **kwargs)
 
 
@@ -57,18 +57,9 @@ def _run_under(step: Step, work: Callable[..., Any], /, *args: Any, **kwargs: An
         current_step.reset(token)
 
 
-@cache
-def _watch_exit() -> None:
-    """Run before the pools' own exit hook, which `atexit` is too late for."""
-    with suppress(AttributeError, RuntimeError):
-        threading._register_atexit(_forget_overdue_threads)  # type: ignore[attr-defined]
-
-
 def _forget_overdue_threads() -> None:
     """Keep the pools from waiting for work whose item has timed out. All else they finish."""
-    from concurrent.futures import thread as pools
-
     for thread, record in _working.copy().items():
         limit = record.time_limit
         if thread.daemon and limit and time.perf_counter() - record.clock_start >= limit:
-            getattr(pools, "_threads_queues", {}).pop(thread, None)
+            forget_thread(thread)

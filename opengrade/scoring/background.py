@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from opengrade.concurrency.exiting import before_pools_wait, wait_briefly_for_pools
 from opengrade.concurrency.loops import raise_if_cancelled
 from opengrade.concurrency.pool import Pool
 from opengrade.metrics.grading import grade
@@ -257,6 +258,7 @@ class BackgroundScoring:
         self._stalls.update({call.scorer.spec.name for _, call in stuck})
         for pool, call in stuck:
             if pool.abandon(call):
+                before_pools_wait(wait_briefly_for_pools)
                 self._complete(call, self._timed_out(call.scorer))
 
     def _timed_out(self, scorer: Scorer) -> Scores:
