@@ -110,7 +110,7 @@ class Ledger:
         if self.writer.is_behind():
             with self._turn:  # first, so that most runs are written once, with their scores
                 self.scoring.background.take_turn()
-            self.writer.flush()
+            self.writer.save()
 
     def check_judge(self) -> None:
         """Raise if the judge has stopped and no text is stored: more runs would go unscored."""

@@ -14,11 +14,13 @@ from opengrade.models.privacy import hide_run, hide_scores
 from opengrade.models.runs import Run, RunScores
 from opengrade.models.traces import Span
 from opengrade.runtime.instance import Runtime
-from opengrade.store.retrying import caller_retries
+from opengrade.store.retrying import TryLaterError, caller_retries, going_on_since
 from opengrade.tracing.tracer import Tracer
 
 _INTERVAL_SECONDS = 0.2
 _BATCH = 2048
+_New = dict[tuple[str, int], LiveRun]
+_Rescored = dict[tuple[str, int], Run]
 
 
 class RunWriter:
@@ -31,12 +33,14 @@ class RunWriter:
         self, runtime: Runtime, experiment_id: str, id_fields: Callable[[], Collection[str]]
     ) -> None:
         self._runtime, self._experiment_id, self._id_fields = runtime, experiment_id, id_fields
-        self._new: dict[tuple[str, int], LiveRun] = {}
-        self._rescored: dict[tuple[str, int], Run] = {}
+        self._new: _New = {}
+        self._rescored: _Rescored = {}
+        self._in_outbox: tuple[_New, _Rescored] = {}, {}
+        """What `save` left there in this outage."""
         self._changes: dict[str, Any] = {}
         self._lock, self._writing = threading.Lock(), threading.Lock()
         self._timer: threading.Timer | None = None
-        self._oldest = 0.0
+        self._oldest = self._unsaved_since = 0.0
         self._confirming = threading.Event()
 
     def add(self, live: LiveRun) -> None:
@@ -62,7 +66,7 @@ class RunWriter:
             self._set_timer()
 
     def is_behind(self) -> bool:
-        """Whether the caller should `flush`, which also bounds memory."""
+        """Whether the caller should `save`, which also bounds memory."""
         waited = time.monotonic() - self._oldest if self._oldest else 0.0
         return waited > 3 * _INTERVAL_SECONDS or len(self._new) >= _BATCH
 
@@ -82,33 +86,71 @@ class RunWriter:
                     raise
                 time.sleep(pause)
 
+    def save(self) -> None:
+        """Write what is new. In a short outage it goes to the outbox, and the job goes on."""
+        self._unsaved_since = self._unsaved_since or time.monotonic()
+        token = going_on_since.set(self._unsaved_since)
+        try:
+            self.flush()
+        except OpengradeConnectionError:
+            going_on_since.set(None)
+            self.flush()
+        finally:
+            going_on_since.reset(token)
+
     def flush(self) -> None:
+        """Write all that is pending, and wait for a store that is away."""
         with self._writing:
-            with self._lock:
-                new, rescored, changes = self._new, self._rescored, self._changes
-                self._new, self._rescored, self._changes = {}, {}, {}
-                oldest, self._oldest = self._oldest, 0.0
-                if self._timer is not None:
-                    self._timer.cancel()
-                self._timer = None
+            if going_on_since.get() is None:
+                self._take_back_from_outbox()
+            new, rescored, changes, oldest = self._take_pending()
+            for key in new if any(self._in_outbox) else ():  # these replace what waits
+                self._in_outbox[0].pop(key, None)
+                self._in_outbox[1].pop(key, None)
             token = caller_retries.set(self._confirming)
             try:
                 self._write_runs(list(new.values()))
                 new = {}  # their stages are let go, so a second write would erase them
                 self._write_changes(list(rescored.values()), changes)
-            except BaseException:
-                with self._lock:
-                    self._new = new | self._new
-                    stale = self._new.keys()
-                    pending = (rescored | self._rescored).items()
-                    self._rescored = {key: run for key, run in pending if key not in stale}
-                    self._changes, self._oldest = changes | self._changes, oldest
+            except BaseException as error:
                 if new:  # the scores were not tried yet, and so are not in the outbox
                     with contextlib.suppress(Exception):
                         self._write_changes(list(rescored.values()), {})
-                raise
+                if not isinstance(error, TryLaterError):
+                    self._put_back(new, rescored, changes, oldest)
+                    raise
+                self._in_outbox = self._in_outbox[0] | new, self._in_outbox[1] | rescored
+                self._put_back({}, {}, changes, 0.0)
+            else:
+                self._unsaved_since = 0.0
+                self._take_back_from_outbox()
             finally:
                 caller_retries.reset(token)
+
+    def _take_pending(self) -> tuple[_New, _Rescored, dict[str, Any], float]:
+        with self._lock:
+            pending = self._new, self._rescored, self._changes, self._oldest
+            self._new, self._rescored, self._changes, self._oldest = {}, {}, {}, 0.0
+            if self._timer is not None:
+                self._timer.cancel()
+            self._timer = None
+        return pending
+
+    def _put_back(
+        self, new: _New, rescored: _Rescored, changes: dict[str, Any], oldest: float
+    ) -> None:
+        """Make these pending again, unless something later has replaced them."""
+        with self._lock:
+            self._new = new | self._new
+            pending = (rescored | self._rescored).items()
+            self._rescored = {key: run for key, run in pending if key not in self._new}
+            self._changes, self._oldest = changes | self._changes, oldest or self._oldest
+
+    def _take_back_from_outbox(self) -> None:
+        """Have what waited there written from memory too, since the outbox may refuse or drop."""
+        (new, rescored), self._in_outbox = self._in_outbox, ({}, {})
+        if new or rescored:
+            self._put_back(new, rescored, {}, 0.0)
 
     def _set_timer(self) -> None:
         self._oldest = self._oldest or time.monotonic()
@@ -120,7 +162,7 @@ class RunWriter:
 
     def _flush_in_background(self) -> None:
         with contextlib.suppress(Exception):  # still pending: the caller's next flush will raise
-            self.flush()
+            self.save()
 
     def _write_runs(self, new: list[LiveRun]) -> None:
         store, private = self._runtime.store, not self._runtime.settings.capture_content

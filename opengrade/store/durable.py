@@ -11,7 +11,7 @@ from typing import Any
 from opengrade.models.errors import OpengradeAPIError, OpengradeConnectionError
 from opengrade.store.outbox import Outbox
 from opengrade.store.protocol import Store
-from opengrade.store.retrying import Patience
+from opengrade.store.retrying import Patience, TryLaterError
 from opengrade.store.wire import METHODS, batches
 
 _PAID_WRITES = ("write_runs", "write_scores")
@@ -41,7 +41,10 @@ class DurableStore:
         except _FAILURES as error:
             if name in _PAID_WRITES + _TRACE_WRITES and not self._is_refused_for_good(error):
                 is_kept = self._keep(name, METHODS[name].name_arguments(*args, **kwargs))
-                if is_kept and isinstance(error, OpengradeConnectionError):
+                if isinstance(error, TryLaterError):
+                    if not is_kept and name in _PAID_WRITES:  # going on would risk more work
+                        raise OpengradeConnectionError(str(error)) from error
+                elif is_kept and isinstance(error, OpengradeConnectionError):
                     told = f"{error} {self._promise(name)}"
                     raise OpengradeConnectionError(told) from error.__cause__
             raise

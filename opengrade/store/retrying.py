@@ -15,10 +15,16 @@ _WARN_AT_ATTEMPT = 6
 
 caller_retries: ContextVar[Event | None] = ContextVar("opengrade_caller_retries", default=None)
 """Once this event is set, a store stops waiting, also in a call under way."""
+going_on_since: ContextVar[float | None] = ContextVar("opengrade_going_on_since", default=None)
+"""Set by a caller that works on through an outage and calls again: when that outage began."""
 
 
 class StoreUnavailableError(OpengradeConnectionError):
     """A failure that may pass by itself, so that the call is worth repeating."""
+
+
+class TryLaterError(OpengradeConnectionError):
+    """For a caller that goes on: the store is away, but not yet for longer than it may be."""
 
 
 class Patience:
@@ -37,10 +43,13 @@ class Patience:
 
     def call(self, attempt: Callable[[], R]) -> R:
         """Return what `attempt` does, trying again while it raises `StoreUnavailableError`."""
-        deadline = time.monotonic() + (0 if self.has_given_up else self._timeout)
+        since = going_on_since.get()
+        waits = since is None and not self.has_given_up
         try:
-            result = self._call_until(deadline, attempt)
-        except StoreUnavailableError:
+            result = self._call_until(time.monotonic() + (self._timeout if waits else 0), attempt)
+        except StoreUnavailableError as error:
+            if since is not None and time.monotonic() < since + self._timeout:
+                raise TryLaterError(str(error)) from error
             self._down_until = time.monotonic() + self._timeout
             raise
         self._down_until = 0.0

@@ -391,3 +391,50 @@ def test_scoring_a_log_resumes_only_with_the_same_answers(og):
     assert og.score(rows(2, answer="answer 0"), **setup).id == first.id
     with pytest.raises(ValueError, match="other answers"):
         og.score(rows(2, answer="answer 1"), **setup)
+
+
+def test_the_process_exits_while_a_metric_hangs_in_a_pool_of_its_own(python):
+    code = (
+        "import concurrent.futures, faulthandler, threading, opengrade\n"
+        "def stuck(item, output):\n"
+        "    pool = concurrent.futures.ThreadPoolExecutor()\n"
+        "    return pool.submit(threading.Event().wait).result()\n"
+        "setup = {'dataset': [{'input': 'q'}], 'metrics': [stuck], 'timeout': 0.5}\n"
+        "opengrade.evaluate(task=lambda item: 'a', **setup)\n"
+        "faulthandler.dump_traceback_later(20, exit=True)"
+    )
+    assert python("-c", code).returncode == 0
+
+
+KILLED_IN_AN_OUTAGE = """
+import os, sys, time
+import opengrade
+from opengrade.store.retrying import StoreUnavailableError
+from tests.engine.apps import answer, number, rows
+
+og = opengrade.Opengrade()
+
+def away(*args, **kwargs):
+    raise StoreUnavailableError("Away.")
+
+def task(item):
+    if number(item) == 5:
+        for name in ("write_runs", "write_scores", "write_spans", "update_experiment"):
+            setattr(og.runtime.store.inner, name, away)
+    time.sleep(0.05 if number(item) < 30 else 2)
+    return answer(item) if number(item) < 30 else os._exit(9)
+
+og.evaluate(
+    dataset=rows(31), task=task, metrics=["exact_match"], name="x", max_concurrency=int(sys.argv[1])
+)
+"""
+
+
+@pytest.mark.parametrize("concurrency", ["1", "4"])
+def test_a_kill_during_an_outage_keeps_what_finished_in_it(og, concurrency):
+    killed = subprocess.run([sys.executable, "-c", KILLED_IN_AN_OUTAGE, concurrency], cwd=ROOT)
+    assert killed.returncode == 9
+    calls = []
+    setup = {"dataset": rows(31), "metrics": EXACT, "name": "x", "resume": True}
+    assert og.evaluate(task=counted(calls), **setup).metrics["exact_match"] == 1
+    assert calls == ["q30"]
