@@ -12,6 +12,7 @@ import numpy as np
 from scipy import special
 
 from opengrade.analysis.columns import Numbers
+from opengrade.analysis.conversations import caution
 from opengrade.analysis.pairing import pair
 from opengrade.analysis.ranking import flattering_errors, standing, value_of
 from opengrade.analysis.sheet import ScoreSheet
@@ -58,7 +59,8 @@ class Contest:
             return None
         if not pairs:
             return 0.0
-        limits = [paired_test(*values, self._n_others).ci_low for values in pairs]
+        family = self._n_others * caution(sheet.conversations)
+        limits = [paired_test(*values, family).ci_low for values in pairs]
         lowest = min(limits)
         if is_bounded(sheet, self.metric) and is_bounded(tied[0], self.metric):
             ours, theirs = pairs[limits.index(lowest)]
@@ -103,7 +105,7 @@ class Contest:
     def _is_beaten(self, sheet: ScoreSheet, rival: ScoreSheet, family: float) -> bool:
         if (values := self._paired(sheet, rival)) is None:
             return False
-        test = paired_test(*values, family)
+        test = paired_test(*values, family * caution(sheet.conversations))
         return test.significant and test.delta < 0
 
     def _paired(self, sheet: ScoreSheet, rival: ScoreSheet) -> tuple[Floats, Floats] | None:

@@ -60,3 +60,12 @@ def conversations_in(items: Sequence[DatasetItemResponse]) -> Conversations | No
     first: dict[str, int] = {}
     units = (at if id_ is None else first.setdefault(id_, at) for at, id_ in enumerate(ids))
     return Conversations(array("I", units), array("I", map(turn_number, items)))
+
+
+def caution(*sides: Conversations | None) -> float:
+    """What to multiply a p-value by, so that equal systems differ at most 5 times in 100.
+
+    The means of a few short conversations take few values, and the t-test alone then errs 6.5
+    times in 100.
+    """
+    return 1.5 if any(sides) else 1.0

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from opengrade.analysis.conversations import caution
 from opengrade.analysis.sheet import ScoreSheet
 from opengrade.analysis.summary import floats, per_unit
 from opengrade.analysis.verdicts import MIN_PAIRS
@@ -37,9 +38,10 @@ def effects(settings: Sequence[Setting], metric: str) -> list[Effect]:
     """Compare each value of each parameter with its first. All runs must be of one dataset."""
     found = [(step, len(pairs), _item_means(pairs, metric)) for step, pairs in _steps(settings)]
     found = [entry for entry in found if len(entry[2][0]) >= MIN_PAIRS]
+    family = len(found) * caution(*(sheet.conversations for _, sheet in settings))
     listed = []
     for step, n_pairs, (after, before) in found:
-        test = paired_test(after, before, len(found))
+        test = paired_test(after, before, family)
         interval = test.ci_low, test.ci_high
         listed.append(Effect(*step, test.delta, *interval, test.significant, n_pairs, len(after)))
     return listed

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from opengrade.models.conversations import by_conversation
 from opengrade.models.documents import id_text
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.runs import Run
@@ -104,17 +105,26 @@ def calibrate(
             f"{metric!r}, and has {len(usable)}. Pass labels={{item id: 0 or 1}}, or label items "
             "in 'opengrade ui'. About 100 give a useful interval."
         )
-    return _calibration(metric, scored, usable, len(checked) - len(usable))
+    conversations = by_conversation(runtime.store.get_items(found.dataset_id))
+    units = [ids for turns in conversations if (ids := [t.id for t in turns if t.id in scored])]
+    return _calibration(metric, scored, usable, len(checked) - len(usable), units)
 
 
 def _calibration(
-    metric: str, scored: Mapping[str, _Scored], labels: Mapping[str, bool], n_unscored: int
+    metric: str,
+    scored: Mapping[str, _Scored],
+    labels: Mapping[str, bool],
+    n_unscored: int,
+    units: list[list[str]],
 ) -> Calibration:
+    """`units` are the ids of each conversation's turns, or of one item. Each counts once."""
     from opengrade.stats import calibration as stats
 
-    human = list(labels.values())
-    labelled_first = [*labels, *(item_id for item_id in scored if item_id not in labels)]
-    values, verdicts = zip(*map(scored.__getitem__, labelled_first), strict=True)
+    labelled_first = sorted(units, key=labels.keys().isdisjoint)
+    given = ([labels[id_] for id_ in unit if id_ in labels] for unit in labelled_first)
+    human = [fmean(of_unit) for of_unit in given if of_unit]
+    together = (_averaged([scored[id_] for id_ in unit]) for unit in labelled_first)
+    values, verdicts = zip(*together, strict=True)
     estimate, looks_random = stats.estimate_mean(human, values, verdicts)
     corrected, low, high = estimate or (None, None, None)
     return Calibration(
@@ -122,7 +132,7 @@ def _calibration(
         n_items=len(scored),
         n_labelled=len(labels),
         n_unscored=n_unscored,
-        **stats.agreement(human, verdicts[: len(human)])._asdict(),
+        **stats.agreement(list(labels.values()), [scored[id_].passed for id_ in labels])._asdict(),
         disagreements=[id_ for id_, label in labels.items() if label != scored[id_].passed],
         mean=fmean(values),
         human_mean=fmean(human),
@@ -146,10 +156,11 @@ def _by_item(experiment: ExperimentResponse, runs: list[Run], metric: str) -> di
         score = run.scores.get(metric, Score())
         if score.value is not None:
             repeats.setdefault(run.item_id, []).append(_Scored(score.value, score.label == PASS))
-    return {
-        item_id: _Scored(fmean(s.value for s in scores), fmean(s.passed for s in scores) > 0.5)
-        for item_id, scores in repeats.items()
-    }
+    return {item_id: _averaged(scores) for item_id, scores in repeats.items()}
+
+
+def _averaged(scores: list[_Scored]) -> _Scored:
+    return _Scored(fmean(s.value for s in scores), fmean(s.passed for s in scores) > 0.5)
 
 
 def _read_labels(labels: Mapping[Any, Any], item_ids: set[str]) -> dict[str, bool]:

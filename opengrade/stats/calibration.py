@@ -48,21 +48,24 @@ def agreement(labels: Sequence[bool], verdicts: Sequence[bool]) -> Agreement:
 
 
 def estimate_mean(
-    labels: Sequence[bool], scores: Sequence[float], verdicts: Sequence[bool]
+    labels: Sequence[float], scores: Sequence[float], verdicts: Sequence[bool]
 ) -> tuple[Estimate | None, bool]:
-    """The corrected mean, and whether the sample looks random. The labelled items come first."""
+    """The corrected mean, and whether the sample looks random. The labelled items come first.
+
+    A label is 0 or 1, or for a conversation the share of its labelled turns that are right.
+    """
     n = len(labels)
     if _is_skewed(scores[:n], scores[n:]):
         return _stratified_mean(labels, verdicts), False
     return corrected_mean(labels, scores[:n], scores[n:]), True
 
 
-def labels_alone(labels: Sequence[bool]) -> Estimate:
+def labels_alone(labels: Sequence[float]) -> Estimate:
     return Estimate(fmean(labels), *share_interval(sum(labels), len(labels)))
 
 
 def corrected_mean(
-    labels: Sequence[bool], scores: Sequence[float], other_scores: Sequence[float]
+    labels: Sequence[float], scores: Sequence[float], other_scores: Sequence[float]
 ) -> Estimate:
     """The share of items that people would pass, with a 95% interval.
 
@@ -93,7 +96,7 @@ def _is_skewed(scores: Sequence[float], other_scores: Sequence[float]) -> bool:
     return bool(mannwhitneyu(scores, other_scores).pvalue < _SKEW_ALPHA)
 
 
-def _stratified_mean(labels: Sequence[bool], verdicts: Sequence[bool]) -> Estimate | None:
+def _stratified_mean(labels: Sequence[float], verdicts: Sequence[bool]) -> Estimate | None:
     """The mean label among passes and among fails, each weighed by how common it is.
 
     The two intervals are joined as Zou and Donner (2008) do. None if either has no label.

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from opengrade import load_dataset
+from opengrade.analysis.contest import Contest
+from opengrade.analysis.effects import effects
 from opengrade.analysis.pairing import pair
 from opengrade.analysis.sheet import ScoreSheet, build_sheet
 from opengrade.analysis.summary import summarize_metric
@@ -78,3 +80,39 @@ def test_a_sweep_stops_early_between_conversations_and_ties_by_them(og):
     result = og.sweep(dataset=conversations([7] * 40), grid={"failing": [0, 2, 40]}, **options)
     assert [run.stopped_after for run in result.runs] == [None, None, 7 * 20]
     assert result.tied_with_best() == result.runs[:2]
+
+
+def test_a_sweeps_ties_and_effects_are_as_cautious_as_a_comparison():
+    items, rng = load_dataset(conversations([3] * 8)), np.random.default_rng(1)
+    for _ in range(100):
+        worse, best = (sheet_of(items, rng.random(24) < chance) for chance in (0.45, 0.75))
+        status = compare_metric(pair(worse, best), "m").status
+        [effect] = effects([({"k": "1"}, best), ({"k": "2"}, worse)], "m")
+        assert effect.is_clear == (status != "unchanged")
+        assert Contest("m", lower=False, n_runs=2).is_tied(worse, best) or status == "regression"
+
+
+def test_calibration_counts_a_conversation_once(og):
+    def calibrated(lengths):
+        def task(item):
+            return "yes" if int(item.metadata["turn_of"]) % 3 else "no"
+
+        result = og.evaluate(dataset=conversations(lengths), task=task, metrics=["exact_match"])
+        chats = {run.item.id: int(run.item.metadata["turn_of"]) for run in result.items}
+        labels = {id_: chat % 3 > 0 and chat != 1 for id_, chat in chats.items() if chat < 9}
+        found = og.calibrate(result, "exact_match", labels)
+        assert found.mean == pytest.approx(result.metrics["exact_match"])
+        return found.corrected_mean, found.ci_low, found.ci_high
+
+    assert calibrated([9, 2, 5] * 7) == pytest.approx(calibrated([1] * 21))
+
+
+def test_an_estimate_runs_whole_conversations(og):
+    lengths = []
+
+    def ask(question, history):
+        lengths.append(len(history))
+        return "yes"
+
+    estimate = og.estimate(dataset=conversations([3] * 10), task=ask, items=2)
+    assert (lengths, estimate.n_items, estimate.n_sampled) == ([0, 2, 4] * 2, 30, 6)

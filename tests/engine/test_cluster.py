@@ -145,3 +145,9 @@ def test_no_item_is_blamed_for_workers_that_cannot_start(og):
     with ProcessPoolExecutor(1, context, os._exit, (1,)) as pool, pytest.raises(BrokenExecutor):
         evaluate_with_killers(og, pool, 5)
     assert og.get_experiment("x").items == []
+
+
+def test_a_dask_worker_gets_whole_conversations(og, dask):
+    chats = [{"turns": [f"a{n}", "b"]} for n in range(12)]
+    result = og.evaluate(dataset=chats, task="tests.agents.chat_apps:counting", executor=dask)
+    assert [run.output for run in result.items][1::2] == [f"b(a{n},a{n}())" for n in range(12)]
