@@ -93,10 +93,22 @@ def app_of(og, marks, url):
     return app
 
 
+def calling_tools(completion, marks):
+    """Ask for a tool with bad arguments, and for one that doesn't exist."""
+    arguments = json.dumps({"order": marks.text("wireArguments"), "token": marks.key("wireToken")})
+    completion["choices"][0]["message"]["tool_calls"] = [
+        {"id": f"call{n}", "type": "function", "function": {"name": name, "arguments": arguments}}
+        for n, name in enumerate(["look_up", marks.text("toolName")])
+    ]
+    return completion
+
+
 def play_model_and_judge(endpoint, marks):
     def reply(request):
-        if request["model"] == "app":
+        if request["model"] == "app" or request["messages"][-1]["role"] == "tool":
             return endpoint.completion(marks.text("answer"))
+        if request["model"] == "agent":
+            return calling_tools(endpoint.completion(""), marks)
         content = endpoint.approval(request)["choices"][0]["message"]["content"]
         quoted = re.findall(r"Secret9\w+", request["messages"][-1]["content"])
         reason = " ".join([marks.text("reason"), *quoted])
@@ -131,9 +143,41 @@ def evaluate_everything(og, marks, app):
     with og.start_experiment("by hand", dataset=rows, metrics=["mrr"], baseline=first) as second:
         for item in second.items():
             with second.run(item) as run:
-                documents = [marks.text("bareString"), "a"]
+                documents = [marks.text("bareString"), "退款需要Private9unspaced9一周", "a"]
                 run.log(marks.text("logged"), documents=documents, context=marks.record("context"))
     og.client.experiments.set_alias("main", first.id, marks.secret("aliasNote"))
+
+
+def evaluate_an_agents_chats(og, marks, url):
+    schema = {"type": "object", "properties": {"order": {"const": marks.text("toolSchema")}}}
+    tool = {"name": "look_up", "description": marks.text("toolDescription"), "parameters": schema}
+
+    def post(messages):
+        body = {"model": "agent", "messages": messages}
+        body["tools"] = [{"type": "function", "function": tool}]
+        return httpx.post(f"{url}/chat/completions", json=body).json()["choices"][0]["message"]
+
+    def agent(question, history):
+        og.set_search_query(marks.text("rewrite"))
+        messages = [*history, {"role": "user", "content": question}]
+        asked = post(messages)
+        results = [
+            {"role": "tool", "tool_call_id": call["id"], "content": marks.text("wireResult")}
+            for call in asked["tool_calls"]
+        ]
+        return post([*messages, asked, *results])["content"]
+
+    turn = {
+        "input": marks.text("turn"),
+        "standalone_question": marks.text("standalone"),
+        "expected_doc_ids": ["a"],
+        "expected_tools": [{"name": "look_up", "arguments": marks.record("expectedArguments")}],
+    }
+    opening = [{"role": "user", "content": marks.text("opening")}]
+    rows = [{"history": opening, "topic": marks.text("topic"), "turns": [turn, turn]}]
+    result = og.evaluate(dataset=rows, task=agent, metrics=["tool_match", "tool_call_success"])
+    assert (result.errors, result.metrics["tool_call_success"]) == ([], 0)
+    return [httpx.URL(run.url).raw_path.decode() for run in result.items]
 
 
 def serve_a_user(og, marks, app):
@@ -181,10 +225,10 @@ def exports_of(og):
         yield str(og.get_experiment(experiment.id).summary())
 
 
-def pages_of(home):
+def pages_of(home, first):
     with closing(open_store(None, home=home)) as store:
         client = TestClient(create_app(store), "http://127.0.0.1", headers={"accept": "text/html"})
-        pending, seen = ["/"], set()
+        pending, seen = ["/", *first], set()
         while pending:
             yield (page := client.get(pending.pop()).text)
             for link in map(unescape, re.findall(r'<a [^>]*href="(/[^"#]*)', page)):
@@ -216,12 +260,13 @@ def test_no_secret_leaks_and_without_content_no_text(
     with Opengrade(capture_content=capture_content, otlp_endpoint=collector.url, judge=judge) as og:
         app = app_of(og, marks, endpoint.url)
         evaluate_everything(og, marks, app)
+        chat_pages = evaluate_an_agents_chats(og, marks, endpoint.url)
         serve_a_user(og, marks, app)
         score_a_log(og, marks)
         printed = "".join(capsys.readouterr())
         places = {"exports": "".join(exports_of(og)), "logs": caplog.text}
     places["monitor"] = monitor(python, endpoint)
-    places["pages"] = "".join(pages_of(home))
+    places["pages"] = "".join(pages_of(home, chat_pages))
     places["home"] = bytes_in_folder(home).decode("latin-1")
     places["otlp"] = b"".join(collector.bodies).decode("latin-1")
 
@@ -231,6 +276,8 @@ def test_no_secret_leaks_and_without_content_no_text(
         assert {"input", "answer", "document"} <= texts["exports"] & texts["pages"]
         assert {"prompt", "toolArguments", "liveQuestion"} <= texts["otlp"] & texts["home"]
         assert {"reason", "dropped", "bareString", "comment", "context"} <= texts["home"]
+        assert {"turn", "wireArguments", "expectedArguments"} <= texts["pages"]
+        assert {"opening", "wireResult", "toolName", "unspaced"} <= texts["home"]
     else:
         assert texts == {}
 

@@ -190,7 +190,8 @@ def _add_message(attributes: Attributes, prefix: str, message: Message, content:
             attributes[f"{prefix}{names.TOOL_CALLS}.{index}.{names.TOOL_CALL_ID}"] = safe_text(id_)
     for index, (name, arguments) in enumerate(message.tool_calls or ()):
         call = f"{prefix}{names.TOOL_CALLS}.{index}."
-        attributes[call + names.TOOL_CALL_NAME] = safe_attribute(name)
+        is_kept = content or is_name(str(name))  # a model may write anything in a name's place
+        attributes[call + names.TOOL_CALL_NAME] = safe_attribute(name) if is_kept else HIDDEN
         if content:
             attributes[call + names.TOOL_CALL_ARGUMENTS] = _typed(arguments)[0]
 
