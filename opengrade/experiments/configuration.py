@@ -92,7 +92,7 @@ class Configuration:
     def _turn(self) -> Iterator[Experiment]:
         """Make this the active experiment. If the block fails, record why."""
         experiment = self._experiment = self._experiment or self._open()
-        with experiment._ledger.counting_judge(), experiment._logging():
+        with experiment._ledger.judge_meter.counting(), experiment._logging():
             try:
                 yield experiment
             except Exception as error:

@@ -6,13 +6,13 @@ runs say of a run's documents is settled once, at the end.
 """
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import product
 from typing import Any
 
 from opengrade.analysis.diagnosis import find_sightings
+from opengrade.experiments.judge_meter import JudgeMeter
 from opengrade.experiments.live_run import LiveRun
 from opengrade.experiments.options import RunOptions
 from opengrade.experiments.planning import ExperimentPlan
@@ -21,7 +21,7 @@ from opengrade.metrics.ids import IdField
 from opengrade.models.conversations import as_asked, by_conversation
 from opengrade.models.documents import Stage
 from opengrade.models.errors import OpengradeError
-from opengrade.models.experiments import ExperimentResponse, JudgeUsage
+from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.items import DatasetItemResponse, gold_grades
 from opengrade.models.plain import plain
 from opengrade.models.runs import Run
@@ -77,8 +77,7 @@ class Ledger:
         self._names_stored = 0
         self._run_note: str | None = None
         self._added_later: list[MetricSpec] = []
-        self._earlier_usage = experiment.judge_usage
-        self._usage_at_start = plan.judge.usage() if plan.judge else None
+        self.judge_meter = JudgeMeter(plan.judge, experiment.judge_usage)
         if options.resume:
             self._restore()
 
@@ -276,22 +275,12 @@ class Ledger:
         notes["judge stopped"] = judge.stopped if judge else None
         if self._run_note:
             notes["target"] = self._run_note
-        facts = {"notes": notes, "metrics": experiment.metrics, "judge_usage": self._judge_usage()}
-        return facts | {"prompts_seen": experiment.prompts_seen}
-
-    @contextmanager
-    def counting_judge(self) -> Iterator[None]:
-        """Count the judge's work in the block as this experiment's, where several take turns."""
-        self._usage_at_start = self._plan.judge.usage() if self._plan.judge else None
-        try:
-            yield
-        finally:
-            self._earlier_usage, self._usage_at_start = self._judge_usage(), None
-
-    def _judge_usage(self) -> JudgeUsage | None:
-        judge, at_start = self._plan.judge, self._usage_at_start
-        usage = judge.usage() - at_start if judge and at_start is not None else None
-        return usage if self._earlier_usage is None else self._earlier_usage + usage
+        return {
+            "notes": notes,
+            "metrics": experiment.metrics,
+            "judge_usage": self.judge_meter.usage(),
+            "prompts_seen": experiment.prompts_seen,
+        }
 
     def close(self) -> None:
         if not self.scoring.background.closed:
