@@ -1,6 +1,7 @@
 """Sources that are Python objects: data frames, and iterables of rows."""
 
 from collections.abc import Iterable, Mapping, Sized
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -75,8 +76,19 @@ def _pandas_values(column: Any) -> list[Any]:
 
 
 def from_arrow(table: Any) -> Table:
-    values = [column.to_pylist(maps_as_pydicts="strict") for column in table.columns]
-    return from_columns(table.column_names, values)
+    return from_columns(table.column_names, [_arrow_values(column) for column in table.columns])
+
+
+def _arrow_values(column: Any) -> list[Any]:
+    """Some writers store text as bytes. A 32-bit 0.1 is read as 0.1, and not as 0.10000000149."""
+    kind = str(column.type)
+    if kind == "float":
+        column = column.cast("string").cast("double")
+    elif kind in ("binary", "large_binary"):
+        with suppress(ValueError):  # It is not text.
+            column = column.cast("large_string")
+    values: list[Any] = column.to_pylist(maps_as_pydicts="strict")
+    return values
 
 
 def from_columns(labels: Iterable[Any], columns: list[list[Any]]) -> Table:

@@ -256,3 +256,11 @@ def test_one_row_from_excel_is_read_in_its_own_encoding(tmp_path, question, answ
     assert [(item.input, item.expected_output) for item in load_dataset(path)] == [
         (question, answer)
     ]
+
+
+def test_parquet_with_text_as_bytes_and_short_floats(tmp_path):
+    pyarrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    columns = {"question": ["Où?".encode()], "answer": pyarrow.array([0.1], "float32")}
+    parquet.write_table(pyarrow.table(columns | {"image": [b"\xff"]}), tmp_path / "set.parquet")
+    (item,) = load_dataset(tmp_path / "set.parquet")
+    assert (item.input, item.expected_output) == ("Où?", 0.1)
