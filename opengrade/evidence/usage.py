@@ -9,7 +9,7 @@ from opengrade.tracing.record import Step
 
 TOTALS = ("prompt_tokens", "completion_tokens", "total_tokens", "cost_usd")
 _ATTRIBUTES = {name: USAGE[name] for name in TOTALS}
-USAGE_ATTRIBUTES = frozenset(key for keys in _ATTRIBUTES.values() for key in keys) | {PRICED_COST}
+USAGE_ATTRIBUTES = frozenset({PRICED_COST, ON_THE_WIRE}).union(*_ATTRIBUTES.values())
 
 
 Amounts = dict[str, float]
@@ -18,8 +18,9 @@ Amounts = dict[str, float]
 def usage_of(steps: list[Step]) -> dict[str, Any]:
     """Sum the tokens and cost.
 
-    A figure that a finished model call lacks is left out, never the sum of the rest. A span that
-    repeats the counts of the calls inside it, or of a call seen on the wire, adds nothing.
+    A figure that a finished model call lacks is left out, never the sum of the rest, and so is the
+    cost if a billed embedding lacks it. A span that repeats the counts of the calls inside it, or
+    of a call seen on the wire, adds nothing.
     """
     reports = {
         step: _amounts(step)
@@ -89,6 +90,9 @@ def _totals(reports: dict[Step, Amounts]) -> Amounts:
         return (call, name) in counted or any((outer, name) in stated for outer in ancestors(call))
 
     calls = [step for step in reports if step.call is not None and step.call.reply is not None]
+    # An embedding that was not seen on the wire and states no count is no report: it ran here.
+    if not all(covers("cost_usd", step) for step in reports if step.kind == "EMBEDDING"):
+        totals.pop("cost_usd", None)
     return {name: total for name, total in totals.items() if all(covers(name, c) for c in calls)}
 
 

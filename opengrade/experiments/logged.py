@@ -107,7 +107,8 @@ def read_answers(
     if are_traces(source):
         if columns or encoding:
             raise ValueError("columns= and encoding= are for logs. Traces need neither.")
-        log, n_spans = read_trace_log(source, sample), {one.id: len(one.spans) for one in source}
+        log = read_trace_log(source, sample, runtime.settings.prices)
+        n_spans = {one.id: len(one.spans) for one in source}
         return Answered(as_test_set(runtime, log.dataset), log.runs, n_spans)
     log = read_log(source, columns=columns, encoding=encoding).sampled(sample)
     return Answered(as_test_set(runtime, log.dataset), log.runs)

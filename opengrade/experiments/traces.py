@@ -9,6 +9,7 @@ from opengrade.models.plain import digest
 from opengrade.models.runs import Run
 from opengrade.models.scores import ERROR, LACKS, MetricSpec, Score
 from opengrade.models.traces import Trace, TraceScore
+from opengrade.pricing import Prices
 from opengrade.results.trace_cases import as_result
 from opengrade.results.traces import TraceResult
 from opengrade.runtime.instance import Runtime
@@ -17,7 +18,7 @@ SPANS_READ = "spans_read"
 """In a trace's score's metadata: how many spans it rests on. Absent if a corpus had a part."""
 
 
-def read_trace_log(traces: Iterable[Trace], sample: float) -> Log:
+def read_trace_log(traces: Iterable[Trace], sample: float, prices: Prices | None) -> Log:
     """An item and a run for each sampled trace that shows a call of the app."""
     given = {trace.id: trace for trace in map(as_result, traces)}
     taken = [trace for trace in given.values() if is_sampled(trace.id, sample)]
@@ -36,7 +37,7 @@ def read_trace_log(traces: Iterable[Trace], sample: float) -> Log:
         notes.append(f"Traces left out, as they show no question or no answer: {n_left_out:,}.")
     dataset = LoadedDataset(map(item_of, usable), notes=notes)
     dataset.name = f"traces-{dataset.content_hash[:12]}"
-    return Log(dataset, [trace.as_run() for trace in usable])
+    return Log(dataset, [trace.as_run(prices) for trace in usable])
 
 
 def can_be_scored(trace: TraceResult) -> bool:

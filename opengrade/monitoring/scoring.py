@@ -160,7 +160,7 @@ def _score(
     `meanwhile` is called twice a second while scores come in.
     """
     spans = {trace.id: trace.spans for trace in traces}
-    subjects = [_subject(trace, scorers) for trace in traces]
+    subjects = [_subject(trace, scorers, runtime) for trace in traces]
     setting = ExperimentResponse(
         id=new_id(), project_id=runtime.project.id, name="monitor", dataset_id="", created_at=now()
     )
@@ -182,7 +182,7 @@ def _score(
     write_back(runtime, runs, specs, {id_: len(found) for id_, found in spans.items()})
 
 
-def _subject(trace: TraceResult, scorers: list[Scorer]) -> RunToScore:
-    run = trace.as_run()
+def _subject(trace: TraceResult, scorers: list[Scorer], runtime: Runtime) -> RunToScore:
+    run = trace.as_run(runtime.settings.prices)
     run.scores = scores_under([scorer.spec for scorer in scorers], trace.scores)
     return RunToScore(item_of(trace), run, run.output, already_scored=frozenset(run.scores))

@@ -17,13 +17,16 @@ from opengrade.evidence.history import SessionTurns, find_history
 from opengrade.evidence.inputs import other_fields_in
 from opengrade.evidence.observe import Observation, observe
 from opengrade.evidence.summary import session_of
+from opengrade.evidence.usage import usage_of
 from opengrade.models.runs import Run
 from opengrade.models.scrubbed import marked_parts
 from opengrade.models.times import Moment, moment_ns
 from opengrade.models.traces import Span, Trace, TraceFilter
 from opengrade.models.turns import Turn
+from opengrade.pricing import Prices
 from opengrade.runtime.active import current_runtime
 from opengrade.store.protocol import Store
+from opengrade.tracing.costs import put_price
 from opengrade.tracing.reading import input_of, kind_of, record_of
 from opengrade.tracing.record import RunRecord
 from opengrade.tracing.tracer import flush_stores
@@ -87,8 +90,11 @@ class TraceResult(Trace):
         given = [span for span in self._ordered if kind_of(span)]
         return bool(given) and kind_of(given[0]) != "LLM" and is_cut_json(input_of(given[0]))
 
-    def as_run(self) -> Run:
-        """The run that the spans show, with no scores. Its item's id is the trace's."""
+    def as_run(self, prices: Prices | None = None) -> Run:
+        """The run that the spans show, with no scores. Its item's id is the trace's.
+
+        `prices` give a cost to the calls that have none, such as those in other libraries' spans.
+        """
         seen, run = self._seen, Run(self.id, trace_id=self.id, error=self.error)
         run.output, run.has_output = self._outcome.output, self.answer is not None
         run.documents = seen.documents and [replace(one) for one in seen.documents]
@@ -96,6 +102,8 @@ class TraceResult(Trace):
         began = min(span.start_ns for span in self.spans)
         run.latency_ms = (max(span.end_ns for span in self.spans) - began) / 1e6
         run.context = {**seen.context, "latency_ms": run.latency_ms}
+        if prices and "cost_usd" not in run.context:
+            run.context |= _usage_at(prices, self.spans)
         if seen.search_query is not None:
             run.context["search_query"] = seen.search_query
         run.altered = marked_parts(run)
@@ -131,6 +139,13 @@ class TraceResult(Trace):
     @cached_property
     def _seen(self) -> Observation:
         return observe(self._record)
+
+
+def _usage_at(prices: Prices, spans: Sequence[Span]) -> dict[str, Any]:
+    steps = record_of(spans).steps or []
+    for step in steps:
+        put_price(step, prices)
+    return usage_of(steps)
 
 
 def read_traces(store: Store, project_id: str, trace_ids: Sequence[str]) -> list[TraceResult]:

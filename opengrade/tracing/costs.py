@@ -13,19 +13,21 @@ def put_price(step: Step, prices: Prices | None) -> None:
     if step.service is None and not prices:
         return
     attributes = step.attributes or {}
-    if names.PRICED_COST in attributes or (tokens := _billed_tokens(step)) is None:
+    tokens = _billed_tokens(step)
+    if names.PRICED_COST in attributes or (tokens is None and step.kind != "EMBEDDING"):
         return
     named = attributes.get(names.MODEL) or attributes.get(names.EMBEDDING_MODEL)
     model = (step.call and step.call.model) or named
     service = step.service or Service(model if isinstance(model, str) else None)
-    cost = cost_of(tokens, service, prices or {}, step.answered_by or service.model)
-    if cost is not None:
+    cost = cost_of(tokens or Tokens(1), service, prices or {}, step.answered_by or service.model)
+    # Some embedders count no tokens, and only a free one has a cost then.
+    if cost is not None and (tokens is not None or cost == 0):
         step.attributes = {**attributes, names.PRICED_COST: cost}
 
 
 def _billed_tokens(step: Step) -> Tokens | None:
     if step.kind == "EMBEDDING":
-        count = (step.attributes or {}).get(names.EMBEDDING_TOKENS)
+        count = (step.attributes or {}).get(names.EMBEDDING_TOKENS) or _count(step, "prompt_tokens")
         return Tokens(count) if isinstance(count, int) and count > 0 else None
     prompt, completion = _count(step, "prompt_tokens"), _count(step, "completion_tokens")
     if not prompt or completion is None:

@@ -20,6 +20,7 @@ from opengrade.pricing import Service, Tokens, cost_of, stated_cost
 from opengrade.stats.totals import foretell_total
 from tests.judge.endpoint import completion, first_choices, grade
 from tests.judge.support import POLITE, distinct, evaluate_answers, scores
+from tests.production.support import spans_of, write
 
 OPENAI = "https://api.openai.com/v1"
 CACHED = {"prompt_tokens_details": {"cached_tokens": 600}}
@@ -91,6 +92,35 @@ def test_a_stated_cost_wins_then_the_users_prices_then_the_table(app, prices, pe
 )
 def test_an_endpoint_that_borrows_a_models_name_has_no_price(url):
     assert cost_of_run(app_at(url)) is None
+
+
+def test_an_embedding_with_no_price_leaves_the_cost_unknown():
+    app, prices = app_at("http://localhost:1/v1", embeds=True), {"gpt-4o-mini": (1, 2)}
+    og = Opengrade(prices=prices)
+    (run,) = og.evaluate(dataset=QUESTION, task=app, metrics=[]).items
+    assert (run.context.get("cost_usd"), run.context["total_tokens"]) == (None, 1100)
+    assert costs_of_traces(og) == [None]
+    assert cost_of_run(app, prices=prices | {"text-embedding-3-small": 0}) == pytest.approx(0.0012)
+
+
+@pytest.mark.parametrize(("price", "cost"), [(0, pytest.approx(0.0012)), (1, None)])
+def test_an_embedder_that_counts_no_tokens_has_a_cost_only_if_it_is_free(price, cost):
+    def app(question: str):
+        replies = httpx.MockTransport(lambda _: httpx.Response(200, json={"embedding": [1.0]}))
+        with httpx.Client(transport=replies) as client:
+            client.post("http://localhost:1/api/embeddings", json={"model": "e", "prompt": "Hi"})
+        return app_at("http://localhost:1/v1")(question)
+
+    assert cost_of_run(app, prices={"gpt-4o-mini": (1, 2), "e": price}) == cost
+
+
+def test_the_users_prices_apply_to_another_librarys_spans_when_they_are_scored():
+    og, spans = Opengrade(prices={"m": (1, 2)}), spans_of()
+    counts = {"llm.token_count.prompt": 1000, "llm.token_count.completion": 100}
+    spans[-1].attributes.update({"llm.model_name": "m"} | counts)
+    write(og, spans)
+    (run,) = og.score(og.traces(), metrics=["context_overlap"]).items
+    assert run.context["cost_usd"] == pytest.approx(0.0012)
 
 
 def test_a_cost_that_the_app_states_around_a_call_wins():

@@ -97,7 +97,10 @@ class EmbeddingStep:
     def read(self, events: list[Json]) -> bool:
         """Take the reply's usage, and say whether it has embeddings."""
         reply = events[0] if events else {}
-        attributes = self.step.attributes = dict(self.step.attributes or {})
+        attributes = self.step.attributes = {
+            **(self.step.attributes or {}),
+            names.ON_THE_WIRE: True,
+        }
         cost = stated_cost(mapping(reply.get("usage")))
         for name, amount in ((names.EMBEDDING_TOKENS, tokens_of(reply)), (names.COST, cost)):
             if amount is not None:
