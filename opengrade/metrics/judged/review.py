@@ -9,6 +9,7 @@ from opengrade.judge.failures import Failure
 from opengrade.judge.questions import REPLY_FORMS, SCORE, Choice, Question, Verdicts
 from opengrade.metrics.judged.prompts import (
     CLOSING,
+    NOTES_ON_PIECES,
     PREAMBLE,
     PREAMBLE_FOR_DOCUMENTS,
     TASK_AFTER_DOCUMENTS,
@@ -48,7 +49,8 @@ class Review:
             code = digest(self.pieces)[:8]
         task = TASK_AFTER_DOCUMENTS.format(task=self.task)
         material = f"{_laid_out(opening | self.pieces, code)}\n\n{task}"
-        return self._asked(PREAMBLE_FOR_DOCUMENTS, material, config)
+        notes = "".join(note for name, note in NOTES_ON_PIECES.items() if name in self.pieces)
+        return self._asked(PREAMBLE_FOR_DOCUMENTS.format(notes=notes), material, config)
 
     def _asked(self, instructions: str, material: str, config: Config) -> Question:
         model, temperature = config.get("model"), config.get("temperature")
