@@ -112,7 +112,8 @@ class _RunReader:
         run = Run("", context=self._context(index))
         run.latency_ms = run.context.get("latency_ms")
         answer = self._cell(index, "answer", self._answer)
-        run.error = self._cell(index, "error", _error) if answer is None else None
+        if answer is None or gold.is_placeholder(answer):
+            run.error = self._cell(index, "error", _error)
         if run.error is None:
             run.output, run.has_output = "" if answer is None else answer, True
         run.documents = self._documents(index)

@@ -333,3 +333,13 @@ def test_an_empty_cell_of_documents_is_unknown_and_an_empty_list_is_none(og):
     found, nothing, unknown = og.score(log, metrics=["hit@1"]).items
     assert [run.scores["hit@1"] for run in (found, nothing, unknown)] == [1, 0, None]
     assert "Write []" in unknown.metric_errors["hit@1"]
+
+
+def test_a_placeholder_beside_an_error_is_a_failed_run_and_alone_is_an_answer(og):
+    rows = [
+        {"question": "a?", "ground_truth": "None", "response": "None", "error": "Timeout"},
+        {"question": "b?", "ground_truth": "None", "response": "None", "error": ""},
+    ]
+    failed, answered = og.score(rows, metrics=["exact_match"]).items
+    assert (failed.error, failed.scores["exact_match"]) == ("Timeout", 0)
+    assert (answered.error, answered.scores["exact_match"]) == (None, 1)
