@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, TypeVar, overload
 from uuid import UUID
 
-from opengrade.models.attributes import DATASET_ITEM_ID, EXPERIMENT_ID, REPEAT
+from opengrade.models.attributes import DATASET_ITEM_ID, EXPERIMENT_ID, REPEAT, TOOL_NAME
 from opengrade.models.plain import plain
 from opengrade.models.scores import FAIL, PASS
 from opengrade.models.secrets import describe_error, scrub
@@ -82,7 +82,11 @@ class Tracing(Setters):
 
         def decorate(function: Any) -> Any:
             label = name if isinstance(name, str) else _name_of(function)
-            return traced(function, partial(self._begin, label, kind), capture)
+            begin = partial(self._begin, label, kind)
+            if _kind_of(kind) == "TOOL" and not isinstance(name, str):
+                # A model, and the gold, know a tool by the function's own name.
+                begin = partial(begin, attributes={TOOL_NAME: label.rpartition(".")[2]})
+            return traced(function, begin, capture)
 
         return decorate if name is None or isinstance(name, str) else decorate(name)
 
@@ -154,8 +158,7 @@ class Tracing(Setters):
         scope: Scope = {current_step: None}
         try:
             runtime = scope[scoped] = self._get_runtime()
-            kind = str(getattr(kind, "value", kind)).upper()
-            step = scope[current_step] = runtime.tracer.start(kind, str(name))
+            step = scope[current_step] = runtime.tracer.start(_kind_of(kind), str(name))
             if input is not UNSET:
                 step.input = snapshot(input)
             if attributes:
@@ -200,6 +203,11 @@ def _trace_meant(runtime: Runtime, id_: UUID) -> str | None:
         for line in runtime.store.list_traces(runtime.project.id, where, limit=1):
             return line.id
     return None
+
+
+def _kind_of(kind: Any) -> str:
+    """A span kind as text, also where OpenInference's enum was given."""
+    return str(getattr(kind, "value", kind)).upper()
 
 
 def _name_of(function: Any) -> str:

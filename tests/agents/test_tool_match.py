@@ -166,3 +166,14 @@ def test_ragas_tool_metrics_are_given_the_calls(og, module):
     runs = og.evaluate(dataset=rows, task=calling(("a", {"n": 1})), metrics=[metric]).items
     assert [list(run.scores.values()) for run in runs] == [[1], [0]]
     assert runs[1].diagnosis == "wrong_tool"
+
+
+def test_a_traced_tool_with_no_name_goes_by_its_functions_own(og):
+    class Shop:
+        @opengrade.trace(kind="TOOL")
+        def order_status(self, order_id):
+            return "Sent."
+
+    rows = [{"input": "A-7", "expected_tools": ["order_status"]}]
+    result = og.evaluate(dataset=rows, task=lambda question: Shop().order_status(question))
+    assert result.metrics["tool_match"] == 1
