@@ -18,7 +18,13 @@ from opengrade.datasets.logs import read_log
 from opengrade.experiments.experiment import open_experiment
 from opengrade.experiments.options import Baseline, RunOptions
 from opengrade.experiments.planning import ExperimentPlan, default_name, plan_experiment
-from opengrade.experiments.traces import read_trace_log, scores_under, stored_scores, write_back
+from opengrade.experiments.traces import (
+    is_reusable,
+    read_trace_log,
+    scores_under,
+    stored_scores,
+    write_back,
+)
 from opengrade.metrics.plan import Metric
 from opengrade.models.documents import DocId
 from opengrade.models.items import gold_grades
@@ -135,7 +141,7 @@ def score_runs(runtime: Runtime, answered: Answered, options: RunOptions) -> Exp
     plan.answers_hash = _hash_of(answered.runs)
     n_spans = answered.n_spans if options.corpus is None else {}
     if n_spans:
-        _take_over_verdicts(plan, answered.runs)
+        _take_over_scores(plan, answered.runs)
     with open_experiment(plan, test_set, options) as experiment:
         experiment._take_finished(answered.runs)
         result = experiment.finish(timeout=options.timeout)
@@ -150,9 +156,9 @@ def _hash_of(runs: list[Run]) -> str:
     return digest([digest([run.output, run.error, run.documents, run.context]) for run in runs])
 
 
-def _take_over_verdicts(plan: ExperimentPlan, runs: list[Run]) -> None:
-    """Give runs the scores that the same judge gave their traces, on whichever machine."""
-    judged = [scorer.spec for scorer in plan.metrics.scorers if scorer.pace == "remote"]
-    stored = stored_scores(plan.runtime, [run.item_id for run in runs]) if judged else {}
+def _take_over_scores(plan: ExperimentPlan, runs: list[Run]) -> None:
+    """Give runs the scores that the same metrics gave their traces, on whichever machine."""
+    specs = [scorer.spec for scorer in plan.metrics.scorers if is_reusable(scorer)]
+    stored = stored_scores(plan.runtime, [run.item_id for run in runs]) if specs else {}
     for run in runs if stored else ():
-        run.scores = scores_under(judged, stored.get(run.item_id, ()))
+        run.scores = scores_under(specs, stored.get(run.item_id, ()))

@@ -1,9 +1,11 @@
 """Traces as items and runs to be scored, and their scores on the way back to the traces."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from opengrade.datasets import DatasetError, LoadedDataset
 from opengrade.datasets.logs import Log, is_sampled
+from opengrade.metrics.scorer import Scorer
 from opengrade.models.items import DatasetItemResponse
 from opengrade.models.plain import digest
 from opengrade.models.runs import Run
@@ -56,9 +58,13 @@ def stored_scores(runtime: Runtime, trace_ids: Sequence[str]) -> dict[str, list[
     return {trace.id: [s for s in trace.scores if _is_current(s, trace)] for trace in found}
 
 
-def scores_under(specs: Collection[MetricSpec], stored: Iterable[TraceScore]) -> dict[str, Score]:
-    """Those of a trace's scores that these very metrics gave, by name. An error is none."""
-    wanted = {spec.name: identity_of(spec) for spec in specs}
+def scores_under(specs: Collection[MetricSpec], stored: Sequence[TraceScore]) -> dict[str, Score]:
+    """Those of a trace's scores that these very metrics gave, by name.
+
+    An error is none, nor is one of a metric's several results, since the others would be missing.
+    """
+    given = Counter(score.metric for score in stored)
+    wanted = {spec.name: id_ for spec in specs if given[id_ := identity_of(spec)] == 1}
     return {
         score.name: Score(score.value, score.label, score.explanation, _own(score.metadata))
         for score in stored
@@ -68,9 +74,21 @@ def scores_under(specs: Collection[MetricSpec], stored: Iterable[TraceScore]) ->
 
 
 def identity_of(spec: MetricSpec) -> str:
-    """A hash that is equal for two metrics whose scores can be compared."""
-    meaning = spec.kind, spec.revision, spec.judge, spec.code
+    """A hash that is equal for two metrics whose scores can be compared, and for their results."""
+    meaning = spec.result_of or spec.name, spec.kind, spec.revision, spec.judge, spec.code
     return digest([*meaning, spec.threshold, spec.config, bool(spec.lower_is_better)])[:16]
+
+
+def is_of_a_library(spec: MetricSpec) -> bool:
+    """Whether it is another library's metric, which may call a model of its own."""
+    return spec.kind == "custom" and spec.code is None and "class" in spec.config
+
+
+def is_reusable(scorer: Scorer) -> bool:
+    """Whether its stored scores save a call and can't be stale, as an edited helper makes them."""
+    spec = scorer.spec
+    has_version = spec.kind == "custom" and "version" in spec.config
+    return scorer.pace == "remote" or is_of_a_library(spec) or has_version
 
 
 def write_back(

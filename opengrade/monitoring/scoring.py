@@ -4,7 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from opengrade.experiments.traces import identity_of, item_of, scores_under, write_back
+from opengrade.experiments.traces import (
+    identity_of,
+    is_of_a_library,
+    item_of,
+    scores_under,
+    write_back,
+)
 from opengrade.judge import Judge, JudgeSession
 from opengrade.metrics.plan import Metric
 from opengrade.metrics.scorer import Scorer
@@ -52,17 +58,22 @@ class Progress:
 
 
 def score_new(runtime: Runtime, watch: Watch, state: State, *, backlog: bool) -> Progress:
-    """Score what has come since the last check. With `backlog`, the judge starts from the first."""
+    """Score what has come since the last check. With `backlog`, paid metrics start afresh."""
     runtime.judge = watch.judge and _within_cap(watch.judge, watch, state)
     judge = open_session_judge(runtime)
     try:
         scorers = _plan(runtime, watch, judge)
         progress = Progress({identity_of(scorer.spec) for scorer in scorers})
-        free = [scorer for scorer in scorers if scorer.pace != "remote"]
         judged = [scorer for scorer in scorers if scorer.pace == "remote"]
-        _place_cursors(runtime, state, free, judged, backlog)
-        for traces in unscored(runtime, state.free, watch.sample) if free else ():
-            _score(runtime, traces, free, None, progress)
+        foreign = [scorer for scorer in scorers if is_of_a_library(scorer.spec)]
+        free = [scorer for scorer in scorers if scorer not in (*judged, *foreign)]
+        if _identities(free) != state.free.metrics:
+            state.free = Cursor(metrics=_identities(free))
+        state.foreign = _paid_cursor(runtime, state.foreign, foreign, backlog)
+        state.judged = _paid_cursor(runtime, state.judged, judged, backlog)
+        for cursor, group in ((state.free, free), (state.foreign, foreign)):
+            for traces in unscored(runtime, cursor, watch.sample) if cursor and group else ():
+                _score(runtime, traces, group, None, progress)
         if judge is not None and state.judged is not None:
             _judge_new(runtime, watch, state, state.judged, judged, judge, progress)
         return progress
@@ -97,21 +108,20 @@ def _plan(runtime: Runtime, watch: Watch, judge: JudgeSession | None) -> list[Sc
     return scorers
 
 
-def _place_cursors(
-    runtime: Runtime, state: State, free: list[Scorer], judged: list[Scorer], backlog: bool
-) -> None:
-    """Start free metrics again if they changed. The judge starts at the newest trace."""
-    identities = sorted(identity_of(scorer.spec) for scorer in free)
-    if identities != state.free.metrics:
-        state.free = Cursor(metrics=identities)
-    if not judged:
-        state.judged = None
-        return
-    if backlog or state.judged is None:
-        state.judged = Cursor(
-            after=0 if backlog else runtime.store.last_arrival(runtime.project.id)
-        )
-    state.judged.metrics = sorted(identity_of(scorer.spec) for scorer in judged)
+def _identities(scorers: list[Scorer]) -> list[str]:
+    return sorted(identity_of(scorer.spec) for scorer in scorers)
+
+
+def _paid_cursor(
+    runtime: Runtime, cursor: Cursor | None, scorers: list[Scorer], backlog: bool
+) -> Cursor | None:
+    """Where metrics that may cost money go on. At first, that is the newest trace."""
+    if not scorers:
+        return None
+    if backlog or cursor is None:
+        cursor = Cursor(after=0 if backlog else runtime.store.last_arrival(runtime.project.id))
+    cursor.metrics = _identities(scorers)
+    return cursor
 
 
 def _judge_new(

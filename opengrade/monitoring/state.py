@@ -23,6 +23,8 @@ class State(BaseModel):
     """One project's monitor. With no `judged` cursor, it has never had a judged metric."""
 
     free: Cursor = Field(default_factory=Cursor)
+    foreign: Cursor | None = None
+    """For other libraries' metrics, which may call models of their own."""
     judged: Cursor | None = None
     day: str = ""
     """The day in UTC on which the judge made `calls`, for `usd`."""

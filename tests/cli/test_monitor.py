@@ -82,6 +82,61 @@ def test_the_backlog_is_judged_only_when_asked_for(cli, og, endpoint):
     assert (scored(og, "groundedness"), len(endpoint.requests)) == (old | new, 5)
 
 
+LIBRARY = """
+class Paid:
+    name = "paid"
+
+    def score(self, output, **ignored):
+        return open("log", "a").write("x")
+
+Paid.__module__ = Paid.score.__module__ = "opik.evaluation"
+paid = Paid()
+"""
+OWN = """
+from opengrade import ScoreResult, metric
+
+first = metric(name="first", version="1")(lambda sample: 1)
+second = metric(name="second", version="1")(lambda sample: 1)
+
+def several(dataset_item, task_outputs):
+    is_sane = "Bananas" not in task_outputs["output"]
+    return [ScoreResult(name="sane", value=is_sane), ScoreResult(name="length", value=7)]
+"""
+
+
+def test_another_librarys_metric_takes_no_backlog_and_is_paid_once(cli, og):
+    Path("theirs.py").write_text(LIBRARY)
+    policy(metrics=["theirs:paid"])
+    old = set(traffic(og, 3))
+    cli(ONCE)
+    new = set(traffic(og, 2))
+    cli(ONCE)
+    assert scored(og, "paid") == new
+    cli(f"{ONCE} --backlog")
+    assert scored(og, "paid") == old | new
+    exec(LIBRARY, theirs := {})
+    og.score(og.traces(), metrics=[theirs["paid"]])
+    assert Path("log").read_text() == "x" * 5
+
+
+def test_a_new_metric_scores_the_backlog_though_an_old_one_has_its_version(cli, og):
+    Path("mine.py").write_text(OWN)
+    ids = set(traffic(og, 2))
+    for metrics in (["mine:first"], ["mine:first", "mine:second"]):
+        policy(metrics=metrics)
+        cli(ONCE)
+    assert scored(og, "second") == ids
+
+
+def test_each_of_a_metrics_results_is_watched(cli, og):
+    Path("mine.py").write_text(OWN)
+    policy(metrics=["mine:several"])
+    traffic(og, 200)
+    cli(ONCE)
+    traffic(og, 30, bad_every=1)
+    assert "Failures of sane rose" in cli(ONCE, code=1).stdout
+
+
 def test_the_cap_holds_across_restarts_until_the_next_day(cli, og, endpoint):
     judged(endpoint, max_calls_per_day=4)
     cli(ONCE)

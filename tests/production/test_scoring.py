@@ -66,3 +66,24 @@ def test_an_answer_in_which_a_credential_was_hidden_is_not_scored(og):
     write(og, spans_of(f"{POLICY} Your key is [hidden]."))
     [run] = og.score(og.traces(), metrics=["context_overlap"]).items
     assert run.results["context_overlap"].label == "ERROR"
+
+
+@pytest.mark.parametrize(("options", "n_calls"), [({}, 4), ({"version": "1"}, 2)])
+def test_an_own_metric_with_a_version_is_not_run_again(og, options, n_calls):
+    traffic(og, 2)
+    calls = []
+    paid = opengrade.metric(name="paid", **options)(lambda sample: calls.append(1) or 0.5)
+    for _ in range(2):
+        assert og.score(og.traces(), metrics=[paid]).metrics == {"paid": 0.5}
+    assert len(calls) == n_calls
+
+
+def test_scoring_again_keeps_all_of_a_metrics_results(og):
+    traffic(og, 2)
+
+    @opengrade.metric(version="1")
+    def tone(dataset_item, task_outputs):
+        return [opengrade.ScoreResult(name=name, value=0.5) for name in ("tone", "warmth")]
+
+    for _ in range(2):
+        assert og.score(og.traces(), metrics=[tone]).metrics == {"tone": 0.5, "warmth": 0.5}

@@ -19,6 +19,15 @@ def id_(store, project):
     return add_experiment(store, project).id
 
 
+def test_a_heartbeat_is_stamped_by_the_store(store, project):
+    experiment = add_experiment(store, project)
+    assert experiment.alive_at is None
+    store.update_experiment(experiment.id, {"runs_done": 3})
+    beaten = store.get_experiment(experiment.id)
+    assert beaten.runs_done == 3
+    assert beaten.alive_at >= experiment.created_at
+
+
 def test_an_experiment_comes_back_whole_and_is_created_once(store, project):
     metrics = [MetricSpec(name="hit@3", kind="hit_at_k", config={"k": 3})]
     made = add_experiment(store, project, model_config={"k": 3}, metrics=metrics, means={"m": None})
@@ -142,6 +151,14 @@ def test_a_sheet_lasts_until_runs_or_scores_change(store, id_):
         assert store.get_sheet(id_) is None
     store.put_sheet(id_, sheet, store.get_experiment(id_).revision)
     assert store.get_sheet(id_) == sheet
+
+
+def test_a_label_goes_when_the_answer_that_it_judged_is_replaced(store, id_):
+    store.write_runs(id_, [Run("a", error="Timeout"), Run("b", output="Yes")])
+    for item_id in "ab":
+        store.set_label(id_, item_id, 0)
+    store.write_runs(id_, [Run("a", output="Yes"), Run("b", output="Yes")])
+    assert store.get_labels(id_) == {"b": 0}
 
 
 def test_labels_are_set_changed_and_taken_back(store, id_):
