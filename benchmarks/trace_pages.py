@@ -1,7 +1,7 @@
 """The pages of 100,000 production traces, from a real server on SQLite and on PostgreSQL.
 
 The traces span four weeks. Each has a score from a metric, and every tenth has feedback.
-The page that asks before a prune is left out: it reads each trace that would go, and is slower.
+The page that asks before a prune is left out: it counts all that would go, and is slower.
 """
 
 import os

@@ -174,7 +174,8 @@ def test_pruning_takes_old_traces_and_spares_what_an_alias_or_a_baseline_needs(a
     og.runtime.store.write_spans(og.get_project().id, [old])
     score_traces(og, {old.trace_id: "old"})
     new = chat(og, "ann", "new")
-    assert og.prune("30d").deleted == {"runs": 1, "experiments": 1, "traces": 1, "scores": 1}
+    plan, done = og.prune("30d", dry_run=True), og.prune("30d")
+    assert plan.deleted == done.deleted == {"runs": 1, "experiments": 1, "traces": 1, "scores": 1}
     og.runtime.store.write_spans(og.get_project().id, [old])
     assert [trace.id for trace in og.traces(live=True)] == [new]
     assert len(og.traces(live=False)) == 3

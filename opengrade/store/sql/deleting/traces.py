@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 import orjson
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, case, func, select
 
 from opengrade.models.deletion import Selection
 from opengrade.models.traces import TraceFilter
 from opengrade.store.marks import mark_of
 from opengrade.store.sql.deleting.job import Job
 from opengrade.store.sql.deleting.scored_runs import delete_scored_runs
-from opengrade.store.sql.queries import rows_among
+from opengrade.store.sql.queries import Query, rows_among
 from opengrade.store.sql.schema import (
     bindings,
     deletions,
@@ -40,7 +40,11 @@ def delete_selected_traces(job: Job) -> None:
             _list_other_projects(job, connection, cause)
         _list_experiments(job, connection, job.result.trace_ids)
     delete_scored_runs(job, ids if job.is_prune else job.result.trace_ids)
-    delete_traces(job, ids, cause)
+    if job.is_prune and job.is_dry:  # With nothing to lock, one pass is far quicker than batches.
+        with job.database.read() as connection:
+            _count(job, connection, _old(job))
+    else:
+        delete_traces(job, ids, cause)
     if job.selection.user_id is not None:
         _delete_feedback(job, job.selection.user_id, set(ids))
 
@@ -78,10 +82,15 @@ def _selected(job: Job, connection: Connection, cause: str) -> list[str]:
     if wanted.trace_id is not None:
         return [wanted.trace_id]  # its scores may have come before it
     if job.is_prune:
-        old = conditions(job.project_key, TraceFilter(live=True, until_ns=wanted.before_ns))
-        return list(connection.scalars(select(trace_list.c.id).where(*old)))
+        return list(connection.scalars(_old(job)).all())
     marked = select(trace_marks.c.trace_id).filter_by(project_key=job.project_key, mark=cause)
     return list(connection.scalars(marked))
+
+
+def _old(job: Job) -> Query:
+    """The ids of the traces that a prune takes."""
+    where = TraceFilter(live=True, until_ns=job.selection.before_ns)
+    return select(trace_list.c.id).where(*conditions(job.project_key, where)).correlate(None)
 
 
 def _earlier(job: Job, connection: Connection, cause: str) -> list[str]:
@@ -90,17 +99,21 @@ def _earlier(job: Job, connection: Connection, cause: str) -> list[str]:
     return list(connection.scalars(query.where(deletions.c.mark != cause)))
 
 
-def _count(job: Job, connection: Connection, ids: Sequence[str]) -> None:
-    starts = select(trace_list.c.id, trace_list.c.start_ns).filter_by(project_key=job.project_key)
-    began = {row.id: row.start_ns for row in rows_among(connection, starts, trace_list.c.id, ids)}
-    query = select(scores).filter_by(project_key=job.project_key)
-    found = list(rows_among(connection, query, scores.c.trace_id, ids))
-    job.result.count("traces", len(began))
-    job.result.count("scores", len(found))
-    if by_metrics := [row for row in found if orjson.loads(row.body).get("metric")]:
-        first = min(began.get(row.trace_id, 0) for row in by_metrics)
-        job.result.cache_periods.append((first, max(row.written_ns for row in by_metrics)))
-        job.result.was_judged = True
+def _count(job: Job, connection: Connection, ids: "Sequence[str] | Query") -> None:
+    """Count the traces and their scores, and note when a judge may have read them."""
+    listed = select(func.count(), func.min(trace_list.c.start_ns))
+    listed = listed.where(trace_list.c.project_key == job.project_key, trace_list.c.id.in_(ids))
+    n_traces, began = connection.execute(listed).one()
+    theirs = scores.c.project_key == job.project_key, scores.c.trace_id.in_(ids)
+    by_no_user = scores.c.user_id == ""
+    written = select(func.count(), func.max(case((by_no_user, scores.c.written_ns))))
+    n_scores, ended = connection.execute(written.where(*theirs)).one()
+    job.result.count("traces", n_traces)
+    job.result.count("scores", n_scores)
+    with connection.scalars(select(scores.c.body).where(*theirs, by_no_user)) as bodies:
+        if any(orjson.loads(body).get("metric") for body in bodies):
+            job.result.cache_periods.append((began or 0, ended))
+            job.result.was_judged = True
 
 
 def _delete_feedback(job: Job, user_id: str, counted: set[str]) -> None:
