@@ -11,7 +11,7 @@ from opengrade.models.base import new_id, now
 from opengrade.models.errors import OpengradeAPIError
 from opengrade.models.items import DatasetItemResponse, DatasetResponse
 from opengrade.models.traces import Trace
-from opengrade.results.trace_cases import as_result, case_from_trace
+from opengrade.results.trace_cases import are_traces, as_result, case_from_trace, cases_from_traces
 from opengrade.results.traces import read_traces
 
 
@@ -49,9 +49,10 @@ class Datasets(Resource):
         description: str | None = None,
         task_type: str | None = None,
     ) -> DatasetResponse:
-        """Store rows or a file under a name. Unchanged content gives the version that has it."""
+        """Store rows, a file or traces under a name. Unchanged content gives its old version."""
         self._check_keeps_text()
-        test_set = read_test_set(self._runtime, load_dataset(items), task_type)
+        loaded = load_dataset(cases_from_traces(items) if are_traces(items) else items)
+        test_set = read_test_set(self._runtime, loaded, task_type)
         given = {"name": name, "version": version, "description": description}
         test_set.dataset = test_set.dataset.model_copy(
             update={**given, "project_id": self._project(project_id)}

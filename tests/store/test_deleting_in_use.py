@@ -129,6 +129,33 @@ def test_test_cases_are_listed_even_after_their_traces_were_pruned(held, is_prun
     assert SECRET not in held()
 
 
+@pytest.mark.parametrize("way", ["csv", "jsonl", "yaml", "stored", "corrected"])
+def test_a_test_case_is_listed_whichever_way_it_came(og, way):
+    ask(og, "ann", SECRET)
+    if way in ("stored", "corrected"):
+        made = og.client.datasets.create_with_items(name="seen", items=og.traces())
+        if way == "corrected":
+            [new] = opengrade.load_dataset([{"id": made.items[0].id, "input": SECRET}])
+            og.client.datasets.update_item(made.id, new)
+    else:
+        opengrade.save_dataset(og.traces(), f"seen.{way}")
+        og.evaluate(dataset=f"seen.{way}", task=str, metrics=[])
+    [cases] = og.delete(user_id="ann").remaining
+    assert "test cases in 'seen'" in cases.what
+
+
+def test_an_experiment_that_ran_an_app_on_scored_traces_is_listed(held):
+    og = opengrade.Opengrade()
+    ask(og, "ann", SECRET)
+    scored = og.score(og.traces(), metrics=["context_overlap"]).experiment.dataset_id
+    replay = og.evaluate(dataset=scored, task=lambda item: item.input, metrics=[], name="replay")
+    for _ in range(2):
+        assert "traces of the experiment 'replay'" in str(og.delete(user_id="ann"))
+    og.delete(experiment=replay)
+    assert og.delete(user_id="ann").remaining == []
+    assert SECRET not in held()
+
+
 def test_a_backup_is_listed_for_a_user_whose_traces_were_pruned(og, home):
     ask(og, "ann", SECRET)
     og.prune("0s")

@@ -68,12 +68,14 @@ class Datasets(Part):
             row = find(connection, datasets, dataset_id)
             if is_used(connection, row.key):
                 row = latest(connection, datasets, row.project_key, row.name) or row
-            if not _bodies_by_id(connection, row.key, [item_id]):
+            if not (bodies := _bodies_by_id(connection, row.key, [item_id])):
                 if item is None:
                     return load_model(DatasetResponse, row.body)
                 raise OpengradeAPIError(404, f"The dataset {row.name!r} has no item {item_id!r}.")
             writable = _copy(connection, row) if is_used(connection, row.key) else row
             corrected = item and item.model_copy(update={"id": item_id})
+            if corrected and not _source(corrected):  # Deleting the trace must still find it.
+                corrected.source_trace_id = _source(load_model(DatasetItemResponse, bodies[0]))
             return _rewrite(connection, writable, {item_id: corrected})
 
     def get_dataset(self, dataset_id: str) -> DatasetResponse:
@@ -194,7 +196,9 @@ def _insert_items(
 
 
 def _source(item: DatasetItemResponse) -> str | None:
-    return item.source_trace_id and storable(item.source_trace_id)
+    """The trace that the item was made from. A saved file gives it back in the metadata."""
+    source = item.source_trace_id or item.metadata.get("source_trace_id")
+    return storable(str(source)) if source else None
 
 
 def is_used(connection: Connection, key: int) -> bool:

@@ -25,7 +25,7 @@ from opengrade.store.sql.deleting.rows import (
 from opengrade.store.sql.experiments import change_experiment
 from opengrade.store.sql.queries import AnyRow, delete_among, rows_among
 from opengrade.store.sql.runs import read_runs, touch
-from opengrade.store.sql.schema import datasets, experiments, items, labels, runs
+from opengrade.store.sql.schema import bindings, datasets, experiments, items, labels, runs
 
 _NOTE = "Some of its traces were deleted, and their runs with them."
 _RUNS_TO_LOOK_AT = 20
@@ -105,11 +105,15 @@ def _cut(job: Job, connection: Connection, dataset: AnyRow, item_ids: list[str])
 
 
 def _is_needed(connection: Connection, project_key: int, rows: Sequence[AnyRow]) -> bool:
-    """Whether an alias or a baseline refers to one of these experiments."""
+    """Whether an alias or a baseline refers to one of these experiments, or it has traces."""
     bodies = connection.scalars(select(experiments.c.body).filter_by(project_key=project_key))
     needed = {orjson.loads(body).get("baseline_experiment_id") for body in bodies}
     needed.update(aliased(connection, project_key))
-    return any(row.id in needed for row in rows)
+    traced = select(bindings.c.trace_id).limit(1)
+    return any(
+        row.id in needed or connection.scalar(traced.filter_by(experiment_id=row.id))
+        for row in rows
+    )
 
 
 def _cut_experiment(connection: Connection, row: AnyRow, item_ids: list[str], n_left: int) -> None:

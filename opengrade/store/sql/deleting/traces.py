@@ -138,11 +138,16 @@ def _list_other_projects(job: Job, connection: Connection, cause: str) -> None:
 
 
 def _list_experiments(job: Job, connection: Connection, ids: Sequence[str]) -> None:
-    """An experiment's own runs hold the answers of their traces, and make up its scores."""
+    """List those whose own traces these are, or that ran an app on the items made to score them."""
     query = select(experiments.c.name, experiments.c.id).distinct()
     query = query.join(bindings, bindings.c.experiment_id == experiments.c.id)
     for name, id_ in rows_among(connection, query, bindings.c.trace_id, ids):
         job.result.keep(
             f"runs of the experiment {name!r}",
             f"Its scores rest on them. Delete the experiment {id_}.",
+        )
+    for name, id_ in rows_among(connection, query, bindings.c.item_id, ids):
+        job.result.keep(
+            f"traces of the experiment {name!r}",
+            f"It asked the same questions again. Delete the experiment {id_}.",
         )
