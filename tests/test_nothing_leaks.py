@@ -84,6 +84,8 @@ def app_of(og, marks, url):
         look_up(marks.record("toolArguments"), password=marks.key("toolPassword"))
         with og.span("step", input=marks.record("span"), attributes=marks.record("attribute")):
             og.set_metadata(**marks.record("spanMetadata"))
+        with suppress(KeyError), og.span(marks.text("unknownTool"), kind="TOOL"):
+            raise KeyError
         prompt = "\n".join([marks.text("prompt"), *passages, question])
         body = {"model": "app", "messages": [{"role": "user", "content": prompt}]}
         headers = {"authorization": f"Bearer {marks.key('header')}"}

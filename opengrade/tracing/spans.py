@@ -60,12 +60,19 @@ def to_span(step: Step, content: bool) -> Span:
         record.trace_id.to_bytes(16).hex(),
         step.span_id.to_bytes(8).hex(),
         None if parent_id is None else parent_id.to_bytes(8).hex(),
-        safe_text(step.name),
+        HIDDEN if not content and _has_made_up_name(step) else safe_text(step.name),
         step.start_ns,
         step.end_ns or time.time_ns(),
         attributes_of(step, content),
         None if step.error is None else error_text(step.error, content),
     )
+
+
+def _has_made_up_name(step: Step) -> bool:
+    """Whether this is a failed call to a tool whose name may be any text that a model wrote."""
+    if step.error is None or step.kind != "TOOL":
+        return False
+    return not is_name(str((step.attributes or {}).get(names.TOOL_NAME, step.name)))
 
 
 def error_text(error: str, content: bool) -> str:
@@ -86,6 +93,8 @@ def attributes_of(step: Step, content: bool) -> Attributes:
         _add_marks(attributes, step)
     if content:
         _add_texts(attributes, step)
+    elif _has_made_up_name(step):
+        attributes[names.TOOL_NAME] = HIDDEN
     if step.call is not None:
         _add_call(attributes, step.call, content)
     if step.documents is not None or step.input_documents is not None:
