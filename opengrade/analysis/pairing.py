@@ -65,15 +65,6 @@ class Pairing:
         columns = self.candidate.columns[name], self.baseline.columns[name]
         return self._unedited(name, *self.take(columns[0].passes, columns[1].passes))
 
-    @property
-    def caution(self) -> float:
-        """What to multiply a p-value by, so that equal systems differ at most 5 times in 100.
-
-        The means of a few short conversations take few values, and the t-test alone then errs 6.5
-        times in 100.
-        """
-        return 1.5 if self.candidate.conversations or self.baseline.conversations else 1.0
-
     def per_unit(self, ours: Floats, theirs: Floats) -> tuple[Floats, Floats]:
         """The independent pairs: those with a value on both sides, and one a conversation."""
         unknown = np.isnan(ours) | np.isnan(theirs)

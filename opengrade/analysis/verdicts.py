@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from opengrade.analysis.conversations import caution
 from opengrade.analysis.direction import how_to_declare
 from opengrade.analysis.identifiers import derived_id
 from opengrade.analysis.pairing import Pairing
@@ -72,7 +73,8 @@ def _paired_fields(
     if len(ours) < MIN_PAIRS:
         reason = f"a test needs {MIN_PAIRS} {pairing.candidate.unit}s scored on both sides"
         return fields | {"status": "insufficient_n", "reason": reason}
-    test = paired_test(ours, theirs, family * pairing.caution)
+    sides = pairing.candidate.conversations, pairing.baseline.conversations
+    test = paired_test(ours, theirs, family * caution(*sides))
     fields |= _verdict(test, len(ours), lower)
     if withheld := _why_withheld(pairing, name, fields["status"]):
         return fields | {"status": "unavailable", "reason": withheld}

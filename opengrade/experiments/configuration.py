@@ -7,6 +7,7 @@ from typing import Any
 
 from opengrade.analysis.sheet import ScoreSheet, build_sheet
 from opengrade.client.test_sets import TestSet
+from opengrade.experiments.closing import settle
 from opengrade.experiments.experiment import Experiment, open_experiment
 from opengrade.experiments.options import RunOptions
 from opengrade.experiments.planning import ExperimentPlan, describe_experiment
@@ -69,7 +70,7 @@ class Configuration:
         """Finish scoring what has run, and give these items' scores. `uncut` adds `recall@all`."""
         with self._turn() as experiment:
             ledger, ids = experiment._ledger, {item.id for item in items}
-            ledger.settle(uncut=uncut)
+            settle(ledger, uncut=uncut)
             runs = [live.run for live in ledger.runs.values() if live.run.item_id in ids]
             return build_sheet(ledger.experiment, items, runs)
         return None

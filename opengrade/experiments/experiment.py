@@ -12,6 +12,7 @@ from opengrade.analysis.sheet import build_sheet
 from opengrade.client import Client
 from opengrade.client.logs import active_logs, run_statistics
 from opengrade.client.test_sets import TestSet
+from opengrade.experiments.closing import complete, settle
 from opengrade.experiments.heartbeat import Heartbeat
 from opengrade.experiments.ledger import Ledger
 from opengrade.experiments.live_run import LiveRun
@@ -213,9 +214,9 @@ class Experiment:
             # Completing reads the store, which would wait for a server by its own timeout.
             self._ledger.writer.confirm(bind_timeout, poll_interval)
             if status == "completed":
-                self._ledger.complete()
+                complete(self._ledger)
             else:
-                self._ledger.settle()
+                settle(self._ledger)
             self._heartbeat.stop()
             self._ledger.writer.confirm(bind_timeout, poll_interval)
             self.result = self._conclude(status)

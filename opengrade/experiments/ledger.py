@@ -1,8 +1,8 @@
 """The runs of a live experiment: each is scored, diagnosed and stored as it comes in.
 
 Two facts belong to the whole experiment and may change with any run: which field is the
-documents' id, and whether retrieval was seen at all. Earlier runs are then scored again. What other
-runs say of a run's documents is settled once, at the end.
+documents' id, and whether retrieval was seen at all. Earlier runs are then scored again. What can
+only be told from all the runs is left to `closing`.
 """
 
 import threading
@@ -19,24 +19,18 @@ from opengrade.experiments.planning import ExperimentPlan
 from opengrade.experiments.writer import RunWriter
 from opengrade.metrics.ids import IdField
 from opengrade.models.conversations import as_asked, by_conversation
-from opengrade.models.documents import Stage
 from opengrade.models.errors import OpengradeError
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.items import DatasetItemResponse, gold_grades
 from opengrade.models.plain import plain
 from opengrade.models.runs import Run
-from opengrade.models.scores import ERROR, MetricSpec, Score
+from opengrade.models.scores import MetricSpec
 from opengrade.models.traces import Span
-from opengrade.scoring.bound import await_bound_traces, read_bound_traces
-from opengrade.scoring.cases import RunToScore, is_retrieval_only
+from opengrade.scoring.cases import RunToScore
 from opengrade.scoring.coordinator import Coordinator
-from opengrade.scoring.defaults import RECALL_AT_ALL, uncut_recall
 from opengrade.scoring.notes import retrieval_notes
-from opengrade.scoring.served import await_service
-from opengrade.scoring.settling import Settling, saw_retrieval, were_prompts_seen
+from opengrade.scoring.settling import Settling, saw_retrieval
 
-NEVER_RAN = "NotRun: the experiment finished without running this item"
-_NOT_RESCORED = Score(None, ERROR, "Run again since this metric was added. Re-score it.")
 _STOPPED_WITH_JUDGE = (
     "The run was stopped too, since with capture_content=False its answers can't be scored later. "
     "Continue it with resume=True."
@@ -54,7 +48,7 @@ class Ledger:
         items: Sequence[DatasetItemResponse],
         options: RunOptions,
     ) -> None:
-        self.experiment, self._plan, self._runtime = experiment, plan, plan.runtime
+        self.experiment, self.plan, self.runtime = experiment, plan, plan.runtime
         self.scoring = Coordinator(
             experiment,
             plan.metrics.scorers,
@@ -66,17 +60,17 @@ class Ledger:
         self.items = {item.id: item for item in items}
         gold = {id_ for item in items for id_ in gold_grades(item)}
         self._new_id_field = partial(IdField, gold, options.id_field)
-        self.ids, self._doc_id = self._new_id_field(), options.doc_id
+        self.ids, self.doc_id = self._new_id_field(), options.doc_id
         self.writer = RunWriter(
             plan.runtime, experiment.id, lambda: self.ids.matching | {self.ids.name}
         )
         self.runs: dict[tuple[str, int], LiveRun] = {}
-        self._lock, self._turn = self.scoring.lock, threading.Lock()
-        self._settling = Settling(plan.corpus)
-        self._replaced = False
+        self.lock, self._turn = self.scoring.lock, threading.Lock()
+        self.settling = Settling(plan.corpus)
+        self.has_replaced_runs = False
         self._names_stored = 0
         self._run_note: str | None = None
-        self._added_later: list[MetricSpec] = []
+        self.added_later: list[MetricSpec] = []
         self.judge_meter = JudgeMeter(plan.judge, experiment.judge_usage)
         if options.resume:
             self._restore()
@@ -85,11 +79,11 @@ class Ledger:
         """Take in a finished run. Without `on_scored`, its slow scores wait until the end."""
         run, key = live.run, live.key
         live.item = as_asked(self.items[run.item_id], run.context)  # a worker sends back a copy
-        with self._lock:
+        with self.lock:
             if self.runs.pop(key, None) is not None:
-                self._replaced = True
-            self._settling.take_in(live.item, run)
-            self._learn_from(run)
+                self.has_replaced_runs = True
+            self.settling.take_in(live.item, run)
+            self.learn_from(run)
             self._run_note = self._run_note or live.note
             if run.stages:
                 run.sightings = find_sightings(live.item, run.stages, live.final_step, self.ids)
@@ -113,8 +107,8 @@ class Ledger:
 
     def check_judge(self) -> None:
         """Raise if the judge has stopped and no text is stored: more runs would go unscored."""
-        stopped = self._plan.judge and self._plan.judge.stopped
-        if not stopped or self._runtime.settings.capture_content:
+        stopped = self.plan.judge and self.plan.judge.stopped
+        if not stopped or self.runtime.settings.capture_content:
             return
         if len(self.runs) < len(self.items) * self.experiment.repeats:
             raise OpengradeError(f"{stopped} {_STOPPED_WITH_JUDGE}")
@@ -124,11 +118,11 @@ class Ledger:
 
         A run whose stored form can't give that score is left out, and so is made again.
         """
-        has_content = self._runtime.settings.capture_content
+        has_content = self.runtime.settings.capture_content
         specs = self.experiment.metrics
         self.scoring.names.recall(specs)
-        self._added_later = [spec for spec in specs if spec.name not in self.scoring.names.specs]
-        for run in self._runtime.store.get_runs(self.experiment.id, stages=True):
+        self.added_later = [spec for spec in specs if spec.name not in self.scoring.names.specs]
+        for run in self.runtime.store.get_runs(self.experiment.id, stages=True):
             item = self.items[run.item_id]
             live = LiveRun(item, run, run.output, experiment_id=self.experiment.id)
             live.has_content, live.has_lost_output = has_content, run.is_converted
@@ -138,7 +132,7 @@ class Ledger:
             if run.error is None and can_be_scored and (has_content or not is_unsettled):
                 self.runs[live.key] = live
                 self._watch(run)
-                self._settling.watch(run)
+                self.settling.watch(run)
             run.stages = []
         self._settle_facts(self._was_retrieval_seen())
 
@@ -148,13 +142,13 @@ class Ledger:
             return True
         return False if any(run.error is None for run in runs) else None
 
-    def _forget_replaced_runs(self) -> None:
+    def forget_replaced_runs(self) -> None:
         """Choose the id field again, from only the latest run of each item and repeat."""
         self.writer.flush()
         self.ids = self._new_id_field()
-        for run in self._runtime.store.get_runs(self.experiment.id, stages=True):
+        for run in self.runtime.store.get_runs(self.experiment.id, stages=True):
             self._watch(run)
-        with self._lock:
+        with self.lock:
             self._settle_facts(self._was_retrieval_seen())
 
     def planned_runs(
@@ -169,106 +163,10 @@ class Ledger:
             for item in turns
         ]
 
-    def complete(self) -> None:
-        """Count the items that never ran as failures, and finish all scoring."""
-        if self._replaced:
-            self._forget_replaced_runs()
-        ran = {item_id for item_id, _ in self.runs}
-        for item_id in self.items.keys() - ran:
-            run = Run(item_id, error=NEVER_RAN, ran=False)
-            self.accept(LiveRun(self.items[item_id], run, experiment_id=self.experiment.id))
-        self.settle()
-
-    def settle(self, *, uncut: bool = False) -> None:
-        """Finish scoring the runs so far. More may follow. `uncut` asks for `recall@all`."""
-        self.scoring.background.drain()
-        self._take_in_bound_traces()
-        self._settle_documents()
-        self._settle_contested_ids()
-        self._add_uncut_recall(uncut)
-        scored = self.scoring.finish(self.runs.values())
-        specs = {spec.name: spec for spec in (*scored, *self._added_later)}
-        self.experiment.metrics = list(specs.values())
-        for live in self.runs.values() if self._added_later else ():
-            if unscored := specs.keys() - live.run.scores.keys():
-                self.scoring.add_scores(live, dict.fromkeys(unscored, _NOT_RESCORED))
-
-    def _add_uncut_recall(self, is_asked_for: bool) -> None:
-        """Score every run with `recall@all` too, where the default cutoff hid documents."""
-        if RECALL_AT_ALL in self.scoring.names.specs:
-            return
-        had_it = any(spec.name == RECALL_AT_ALL for spec in self._added_later)
-        # A sweep that stores no text could not add it to its earlier configurations.
-        is_last_chance = self._plan.is_shared and not self._runtime.settings.capture_content
-        runs, always = self.runs.values(), is_asked_for or had_it or is_last_chance
-        if scorer := uncut_recall(self._plan.metrics, runs, always=always):
-            self.scoring.add_scorer(scorer, runs)
-
-    def _take_in_bound_traces(self) -> None:
-        """Give runs the steps of the traces that were bound to them, and score those again."""
-        store, id_ = self._runtime.store, self.experiment.id
-        runs = [live.run for live in self.runs.values() if live.has_content]
-        # Only a loop of the user's own is told the experiment's id, which a binding needs.
-        lacks_documents = self.experiment.retrieval_seen is False and any(
-            live.view is not None and gold_grades(live.item) for live in self.runs.values()
-        )
-        reads_documents = any(scorer.reads_documents for scorer in self.scoring.scorers)
-        await_service(store, runs, needs_documents=reads_documents)
-        if not await_bound_traces(store, id_, runs, lacks_documents=lacks_documents):
-            return
-        self.writer.flush()
-        for run, final_step in read_bound_traces(store, id_, runs, self._doc_id):
-            live = self.runs[run.item_id, run.repeat]
-            with self._lock:
-                live.run, live.final_step = run, final_step
-                self._settling.take_in(live.item, run)
-                self._learn_from(run)
-                run.sightings = find_sightings(live.item, run.stages, final_step, self.ids)
-                self.scoring.score_again(live, every_instant=True)
-                self.writer.add(live)
-
-    def _settle_documents(self) -> None:
-        """Give each run the documents that the other runs show, and score it again."""
-        if changed := {
-            (r.item_id, r.repeat): r for r in self._settling.changes(self.runs.values())
-        }:
-            self.writer.flush()
-            item_ids = list({item_id for item_id, _ in changed})
-            for stored in self._runtime.store.get_runs(self.experiment.id, item_ids, stages=True):
-                if settled := changed.get((stored.item_id, stored.repeat)):
-                    self._replace_documents(settled, stored.stages)
-        experiment, final = self.experiment, [live.run for live in self.runs.values()]
-        experiment.prompts_seen = were_prompts_seen(final, is_retrieval_only(experiment))
-
-    def _settle_contested_ids(self) -> None:
-        """Score again the items whose gold names several of the sources that the runs showed."""
-        before, contested = self.experiment.contested_ids, self.ids.contested
-        if contested == before:
-            return
-        self.experiment.contested_ids = contested
-        self.writer.update({"contested_ids": contested})
-        changed = before.keys() | contested.keys()
-        for live in self.runs.values():
-            if not changed.isdisjoint(gold_grades(live.item)):
-                self.scoring.score_again(live)
-
-    def _replace_documents(self, settled: Run, stages: list[Stage]) -> None:
-        live = self.runs[settled.item_id, settled.repeat]
-        settled.stages = stages
-        if live.run.documents_source == "last_list" and live.run.documents:
-            last = Stage(live.final_step or "search", "CHAIN", live.run.documents)
-            settled.stages = [*stages, last]
-            settled.sightings = find_sightings(live.item, settled.stages, None, self.ids)
-        with self._lock:
-            live.run = settled
-            self._learn_from(settled)
-            self.scoring.score_again(live)
-            self.writer.add(live)
-
     def facts(self) -> dict[str, Any]:
         """What scoring found out about the experiment as a whole, as changes to it."""
-        experiment, judge = self.experiment, self._plan.judge
-        corpus = self._plan.corpus.corpus if self._plan.corpus else None
+        experiment, judge = self.experiment, self.plan.judge
+        corpus = self.plan.corpus.corpus if self.plan.corpus else None
         notes = retrieval_notes(
             experiment, self.items.values(), self.runs.values(), self.ids, corpus
         )
@@ -285,15 +183,15 @@ class Ledger:
     def close(self) -> None:
         if not self.scoring.background.closed:
             self.scoring.background.close()
-            if not self._plan.is_shared:
-                self._plan.close()
+            if not self.plan.is_shared:
+                self.plan.close()
 
     def ordered(self) -> list[LiveRun]:
         """The runs so far, in dataset order."""
         keys = product(self.items, range(self.experiment.repeats))
         return [self.runs[key] for key in keys if key in self.runs]
 
-    def _learn_from(self, run: Run) -> None:
+    def learn_from(self, run: Run) -> None:
         seen = self.experiment.retrieval_seen
         if saw_retrieval(run):
             self._watch(run)
@@ -321,7 +219,7 @@ class Ledger:
 
     def _spans(self, run: Run) -> list[Span]:
         self.writer.flush()
-        traces = self._runtime.store.get_traces([run.trace_id] if run.trace_id else [])
+        traces = self.runtime.store.get_traces([run.trace_id] if run.trace_id else [])
         return [span for trace in traces for span in trace.spans]
 
     def _store_scores(self, subject: RunToScore) -> None:
@@ -332,5 +230,5 @@ class Ledger:
         if (names := self.scoring.names).has_grown and len(names.specs) > self._names_stored:
             # A resume must know which metric gave these results, or it would pay for them again.
             self._names_stored = len(names.specs)
-            self.experiment.metrics = [*names.specs.values(), *self._added_later]
+            self.experiment.metrics = [*names.specs.values(), *self.added_later]
             self.writer.update(plain({"metrics": self.experiment.metrics}))
