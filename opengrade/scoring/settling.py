@@ -15,11 +15,15 @@ from opengrade.models.documents import Stage
 from opengrade.models.evidence import MISSED_CALL, Source
 from opengrade.models.items import DatasetItemResponse, gold_grades
 from opengrade.models.runs import Run
-from opengrade.scoring.cases import RunToScore
+from opengrade.scoring.cases import DOC_ID_ERROR, RunToScore
 
 if TYPE_CHECKING:
     from opengrade.corpus.stretches import StretchFinder
 
+_NO_IDS = (
+    "The sources that the app returns have no ids. Return each as {'id': ..., 'text': ...}, or "
+    "pass the documents that it searches as corpus=."
+)
 _NO_RANKING = (
     "TypeError: The retriever returned a str, and no model call was seen. It must return a list of "
     "documents, best first: dicts with 'id' and 'text', strings, Documents or nodes."
@@ -36,6 +40,8 @@ class Settling:
     def take_in(self, item: DatasetItemResponse, run: Run) -> None:
         """Give a new run what the corpus shows, in place, and take note of it."""
         self._add_corpus(item, run)
+        if _lacks_ids(item, run):
+            run.context[DOC_ID_ERROR] = _NO_IDS
         self.watch(run)
 
     def watch(self, run: Run) -> None:
@@ -128,6 +134,14 @@ def _unknown(run: Run, why: Source) -> Run:
     changed = replace(run, documents_source=why)
     set_documents(changed, None, run.prompts())
     return changed
+
+
+def _lacks_ids(item: DatasetItemResponse, run: Run) -> bool:
+    """Whether the gold is ids, and the sources beside the answer are bare texts."""
+    if run.evidence is None or not run.evidence.only_returned or not run.documents:
+        return False
+    gold = gold_grades(item)
+    return bool(gold) and not any(d.id or d.metadata or d.text in gold for d in run.documents)
 
 
 def _is_trace(run: Run) -> bool:

@@ -70,6 +70,15 @@ def test_sources_that_are_only_some_of_the_prompts_documents_give_no_score(og):
     assert "corpus=" in str(result.summary())
 
 
+def test_sources_that_are_bare_texts_score_on_quotes_and_not_on_ids(og):
+    def app(question):
+        return answer(question, hits_for(question)), [hit["text"] for hit in hits_for(question)]
+
+    quoted = [row | {"expected_passages": [PAGES[row["expected_doc_ids"][0]]]} for row in ROWS]
+    assert og.evaluate(dataset=ROWS, task=app, metrics=["hit@3"]).metrics["hit@3"] is None
+    assert og.evaluate(dataset=quoted, task=app, metrics=["hit@3"]).metrics["hit@3"] == 1
+
+
 def test_a_corpus_names_the_documents_before_returned_sources_do(og):
     def app(question):
         hits = [hit | {"id": "chunk-7"} for hit in hits_for(question)]
