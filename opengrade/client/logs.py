@@ -3,12 +3,11 @@
 import math
 import numbers
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextvars import ContextVar
 from typing import Any, Protocol
 
 from opengrade.models.plain import plain
-from opengrade.models.runs import Run
 from opengrade.models.secrets import scrub
 
 _KEY = re.compile(r"[A-Za-z0-9_./-]{1,200}")
@@ -52,21 +51,6 @@ def storable_metrics(metrics: Mapping[str, float]) -> dict[str, float]:
         if not is_number or not math.isfinite(value):
             raise ValueError(f"The value of {key!r} must be a finite number; got {value!r}.")
     return {key: float(value) for key, value in metrics.items()}
-
-
-def run_statistics(runs: Sequence[Run]) -> dict[str, float]:
-    """The `opengrade.*` scalars. Percentiles are by nearest rank, over successful runs."""
-    timed = [run.latency_ms for run in runs if run.error is None]
-    statistics = {"opengrade.error_rate": (len(runs) - len(timed)) / len(runs)}
-    latencies = sorted(latency for latency in timed if latency is not None)
-    # A log may lack the latency of just its slowest runs, so a part says nothing of the whole.
-    for percent in (50, 95) if latencies and len(latencies) == len(timed) else ():
-        rank = math.ceil(percent * len(latencies) / 100)
-        statistics[f"opengrade.latency_p{percent}_ms"] = latencies[rank - 1]
-    if cached := [run.context for run in runs if "replayed_calls" in run.context]:
-        for name in ("replayed_calls", "sent_calls"):
-            statistics[f"opengrade.{name}"] = sum(context.get(name, 0) for context in cached)
-    return statistics
 
 
 def _active(function: str) -> Logs:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from opengrade.analysis.sheet import build_sheet
 from opengrade.client import Client
-from opengrade.client.logs import active_logs, run_statistics
+from opengrade.client.logs import active_logs
 from opengrade.client.test_sets import TestSet
 from opengrade.experiments.closing import complete, settle
 from opengrade.experiments.heartbeat import Heartbeat
@@ -26,7 +26,7 @@ from opengrade.models.base import now
 from opengrade.models.experiments import ExperimentResponse, Status
 from opengrade.models.items import DatasetItemResponse, private_copy
 from opengrade.models.plain import plain
-from opengrade.models.runs import ItemRun, Run
+from opengrade.models.runs import ItemRun, Run, run_statistics
 from opengrade.results.experiment import ExperimentResult
 from opengrade.results.links import Links
 from opengrade.results.stored import result_of, save_sheet

@@ -1,5 +1,6 @@
 """One execution of one item: `Run` as it is stored, `ItemRun` as users see it."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -108,3 +109,18 @@ class ItemRun:
             self.documents = list(ranking_in(documents))  # read when the run ends
         if context is not None:
             self.context.update(context)
+
+
+def run_statistics(runs: Sequence[Run]) -> dict[str, float]:
+    """The `opengrade.*` scalars. Percentiles are by nearest rank, over successful runs."""
+    timed = [run.latency_ms for run in runs if run.error is None]
+    statistics = {"opengrade.error_rate": (len(runs) - len(timed)) / len(runs)}
+    latencies = sorted(latency for latency in timed if latency is not None)
+    # A log may lack the latency of just its slowest runs, so a part says nothing of the whole.
+    for percent in (50, 95) if latencies and len(latencies) == len(timed) else ():
+        rank = math.ceil(percent * len(latencies) / 100)
+        statistics[f"opengrade.latency_p{percent}_ms"] = latencies[rank - 1]
+    if cached := [run.context for run in runs if "replayed_calls" in run.context]:
+        for name in ("replayed_calls", "sent_calls"):
+            statistics[f"opengrade.{name}"] = sum(context.get(name, 0) for context in cached)
+    return statistics

@@ -152,7 +152,9 @@ def remark_lines(findings: Findings) -> Iterator[Line]:
 def _remarks_on(row: EvaluatorSummary, sheet: ScoreSheet) -> Iterator[str]:
     lacks = " or ".join(sheet.columns[row.evaluator_name].lacks)
     if never_applied(row):
-        why = f", since no item has {lacks}" if row.n_lacking == row.n_items else " on every item"
+        why = (
+            f", since no item has {lacks}" if row.n_lacking == row.n_items > 0 else " on every item"
+        )
         yield f"skipped{why}"
         return
     if is_direction_unclear(sheet, row.evaluator_name):

@@ -62,6 +62,16 @@ def test_deleting_a_user_takes_the_runs_that_scoring_made(og):
     assert [run.trace_id for run in og.runtime.store.get_runs(result.id)] == [kept]
 
 
+def test_the_error_rate_is_that_of_the_runs_that_a_deletion_leaves(og):
+    write(og, spans_of(), spans_of(user="bob"), spans_of(error="Timeout", user="bob"))
+    result = og.score(og.traces(), metrics=["context_overlap"], name="all")
+    og.client.experiments.set_alias("kept", result.id)
+    og.delete(user_id="ann")
+    assert og.get_experiment("all").experiment.experiment_metrics["opengrade.error_rate"] == 0.5
+    og.delete(user_id="bob")
+    assert og.get_experiment("all").experiment.experiment_metrics == {}
+
+
 def test_an_answer_in_which_a_credential_was_hidden_is_not_scored(og):
     write(og, spans_of(f"{POLICY} Your key is [hidden]."))
     [run] = og.score(og.traces(), metrics=["context_overlap"]).items

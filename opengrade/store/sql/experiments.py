@@ -95,8 +95,8 @@ def _changed(experiment: ExperimentResponse, changes: dict[str, Any]) -> Experim
     for name, value in changes.items():
         if name in _MERGED and isinstance(value, dict):
             value = fields[name] | value
-            if name == "notes":
-                value = {topic: note for topic, note in value.items() if note is not None}
+            if name != _PARAMS:  # None takes a note or a figure away.
+                value = {key: one for key, one in value.items() if one is not None}
         fields[name] = value
     try:
         return ExperimentResponse.model_validate(fields)

@@ -183,8 +183,8 @@ def _decompressed(rows: Iterable[AnyRow]) -> Iterator[tuple[bytes, bytes]]:
         yield from zip(bodies, decompress_each([stages or b"" for _, stages in some]), strict=True)
 
 
-def read_runs(connection: Connection, key: int, item_ids: Sequence[str]) -> Iterator[Run]:
-    """An experiment's runs of those items, without their stages."""
+def read_runs(connection: Connection, key: int, item_ids: Sequence[str] | None) -> Iterator[Run]:
+    """An experiment's runs of those items or of all, without their stages."""
     return _decode(_read(connection, key, item_ids, stages=False))
 
 

@@ -102,7 +102,7 @@ def scores_to_keep(
     starts = select(trace_list.c.id, trace_list.c.start_ns).filter_by(project_key=project_key)
     theirs = {score.trace_id for score in scores if score.user_id in left_ns}
     rows = rows_among(connection, starts, trace_list.c.id, theirs)
-    began = {row.id: row.start_ns for row in rows}
+    began: dict[str, int] = {row.id: row.start_ns for row in rows}
 
     def is_late(score: TraceScore) -> bool:
         return began.get(score.trace_id, math.inf) <= left_ns.get(score.user_id or "", -math.inf)

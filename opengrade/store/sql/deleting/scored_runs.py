@@ -13,6 +13,7 @@ from sqlalchemy import Connection, select
 
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.items import DatasetResponse
+from opengrade.models.runs import run_statistics
 from opengrade.store.codec import load_model
 from opengrade.store.sql.datasets import remove_items
 from opengrade.store.sql.deleting.job import Job
@@ -122,7 +123,17 @@ def _cut_experiment(connection: Connection, row: AnyRow, item_ids: list[str], n_
         delete_among(connection, of_experiment, table.c.item_id, item_ids)
     touch(connection, row.id)
     changes = {"n_items": n_left, "means": {}, "notes": {"deleted": _NOTE}}
-    change_experiment(connection, row.id, changes)
+    change_experiment(
+        connection, row.id, changes | {"experiment_metrics": _figures(connection, row)}
+    )
+
+
+def _figures(connection: Connection, row: AnyRow) -> dict[str, float | None]:
+    """The error rate and latencies of the runs that are left. None for one that they lack."""
+    before = load_model(ExperimentResponse, row.body).experiment_metrics
+    left = list(read_runs(connection, row.key, None))
+    after = run_statistics(left) if left else {}
+    return {name: after.get(name) for name in before if name.startswith("opengrade.")}
 
 
 def _note_judging(job: Job, experiment: ExperimentResponse) -> None:
