@@ -52,6 +52,7 @@ _OUTPUTS = re.compile(r"(outputs?\.)+")
 _INPUTS = re.compile(r"inputs?\.")
 _RESULT_OF_A_RUN = re.compile(r"feedback\..+|outputs\.[^.]+\.[^.]+|reference\..+")
 _SCORES = ("faithfulness", "answer_relevancy", "context_precision", "context_recall")
+_REACTION = re.compile(r"thumbs?(_.+)?|user_(feedback|rating)")
 
 EARLIER_ANSWERS = _CLEAR["answer"]
 EARLIER_RETRIEVALS = _CLEAR["documents"] | _CLEAR["document_ids"] | {"contexts"}
@@ -75,5 +76,6 @@ def is_among_outputs(name: str) -> bool:
 
 
 def shows_a_run(name: str) -> bool:
-    """Whether only a run of an app gives such a column: a latency, or a tool's score of it."""
-    return folded(name) in _MEASURES or _RESULT_OF_A_RUN.fullmatch(name) is not None
+    """Whether only a run of an app gives such a column: a latency, a score or a user's thumb."""
+    key = folded(name)
+    return key in _MEASURES or bool(_REACTION.fullmatch(key) or _RESULT_OF_A_RUN.fullmatch(name))

@@ -27,6 +27,12 @@ def test_an_answer_beside_retrieved_ids_and_a_latency_is_no_reference():
     assert load_dataset(path)[0].expected_output is None
 
 
+@pytest.mark.parametrize("column", ["thumbs", "Thumbs Up", "user_feedback"])
+def test_an_answer_beside_a_users_reaction_is_no_reference(column):
+    path = saved("chats.csv", f"question,answer,{column}", "Which tent?,I found no tent.,no")
+    assert load_dataset(path)[0].expected_output is None
+
+
 def test_an_answer_beside_truth_is_the_apps_own():
     path = saved(
         "eval_results.jsonl",
