@@ -57,8 +57,8 @@ def _key(live: LiveRun) -> tuple[str | None, int]:
 class _Dialogue:
     """A conversation under way: what was said, and the turns that are left."""
 
-    def __init__(self, turns: list[LiveRun]) -> None:
-        self.conversation = Conversation()
+    def __init__(self, turns: list[LiveRun], conversation: Conversation) -> None:
+        self.conversation = conversation
         self.left = deque(turns)
         self._history: list[Any] = list(chat_fields(turns[0].item).get("history") or [])
 
@@ -129,7 +129,7 @@ class _InRounds:
         workers = self._options.max_concurrency
         room = 1 if workers == 1 else workers * _OPEN_FOR_EACH_WORKER
         while self._waiting and len(self._open) < room:
-            dialogue = _Dialogue(self._waiting.popleft())
+            dialogue = _Dialogue(self._waiting.popleft(), Conversation(self._target.shared))
             self._open[dialogue.conversation.session_id] = dialogue
         return bool(self._open)
 

@@ -16,7 +16,9 @@ SESSION_KEYS = ("session_id", "thread_id", "conversation_id")
 class Conversation:
     """One run through a conversation's turns, which come one at a time."""
 
-    def __init__(self) -> None:
+    def __init__(self, shared: dict[str, Any]) -> None:
+        self.shared = shared
+        """The same for all the conversations with this app."""
         self.session_id = str(uuid.uuid4())
         self.n_answered = 0
         self._kept: dict[str, Any] = {}

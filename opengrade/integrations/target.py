@@ -1,7 +1,7 @@
 """What the engine needs of an app, whichever framework it was written in."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from opengrade.models.items import DatasetItemResponse
@@ -34,6 +34,8 @@ class Target:
     """Raises, without running the app, if this item can't be passed to it."""
     note: str | None = None
     """Said before the first call and in the summary, such as that the app runs in full."""
+    shared: dict[str, Any] = field(default_factory=dict, compare=False)
+    """What its conversations have in common, even where each builds an app of its own."""
 
 
 def adapt(

@@ -239,5 +239,11 @@ def test_the_users_chat_store_is_not_written_to(og, kind, name_of, expected):
     keys = {"input_messages_key": "question", "history_messages_key": "history"}
     app = RunnableWithMessageHistory(RunnableLambda(answer), session, **keys)
     assert outputs(og.evaluate(dataset=chats("a b", "c d"), task=app, metrics=[])) == expected
+
+    def build(item, params):
+        return RunnableWithMessageHistory(RunnableLambda(answer), session, **keys)
+
+    swept = og.sweep(dataset=chats("a b", "c d"), task=build, grid={"k": [1, 2]}, metrics=[])
+    assert [outputs(run.result) for run in swept.runs] == [expected] * 2
     assert not rows
     assert not any(history.messages for history in in_memory.values())

@@ -4,7 +4,7 @@ The app's own `get_session_history` still chooses the session, since that is whe
 or is shared between users. Each session that it names has one stand-in, which takes the writes.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any
 
@@ -21,10 +21,11 @@ class Sessions:
     def __init__(self) -> None:
         self._copies: dict[int, tuple[Any, Any]] = {}
         """By `id`, a session in memory and its copy. Holding the first keeps the id its own."""
-        self._written: dict[Hashable, list[BaseMessage]] = {}
+        self._written: dict[tuple[Any, str], list[BaseMessage]] = {}
 
     def standing_in(self, get_session: Callable[..., Any]) -> Callable[..., Any]:
         """Wrap a `get_session_history`, so that nothing is written to what it returns."""
+        store = getattr(get_session, "__code__", type(get_session))  # alike in each build of an app
 
         @wraps(get_session)  # LangChain reads the parameters' names
         def get_stand_in(*args: Any, **kwargs: Any) -> Any:
@@ -33,7 +34,7 @@ class Sessions:
                 copy = session.model_copy(update={"messages": list(session.messages)})
                 return self._copies.setdefault(id(session), (session, copy))[1]
             address = _address(session) or repr((args, kwargs))
-            return _Overlay(session, self._written.setdefault((id(get_session), address), []))
+            return _Overlay(session, self._written.setdefault((store, address), []))
 
         return get_stand_in
 

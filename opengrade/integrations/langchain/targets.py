@@ -78,7 +78,7 @@ class _Runner:
         self._app, self._remembers = isolated.app, isolated.remembers
         self._inputs = Inputs(adapted, self.name, remembers=isolated.remembers)
         self._has_memory = isolated.remembers or isolated.has_checkpointer
-        self._session_keys, self._sessions = isolated.session_keys, Sessions()
+        self._session_keys = isolated.session_keys
         self._session_key = "session_id" if isolated.remembers else None
         if is_a(core_of(adapted.app), "Pregel"):
             self._session_key = "thread_id"
@@ -118,7 +118,7 @@ class _Runner:
         """Prepare the item's input and config, and read the result once the block has set it."""
         run = _Invocation(self._inputs.build(self._untold(item)), self._config(item), self._app)
         if (conversation := self._own_conversation(item)) is not None:
-            run.app = conversation.keep("langchain app", self._remembering_copy)
+            run.app = conversation.keep("langchain app", lambda: self._copy_for(conversation))
             run.config["configurable"] = self._session_config(conversation, run.config)
         chat = read_chat(item) if self._remembers else None
         token = item_history.set(to_messages(chat.history) if chat else ())
@@ -146,8 +146,9 @@ class _Runner:
         """The item, less a history that the app remembers by itself."""
         return item if self._own_conversation(item) is None else without_history(item)
 
-    def _remembering_copy(self) -> Runnable[Any, Any]:
-        return Isolated(self._adapted.app, self._sessions).app
+    def _copy_for(self, conversation: Conversation) -> Runnable[Any, Any]:
+        sessions = conversation.shared.setdefault("langchain sessions", Sessions())
+        return Isolated(self._adapted.app, sessions).app
 
     def _session_config(self, conversation: Conversation, config: RunnableConfig) -> dict[str, Any]:
         """Name the session after the conversation. The user may give other keys, as `user_id`."""
