@@ -35,6 +35,8 @@ test-newest: .venv-newest/.ready
 test-foreign: .venv-foreign/.ready
 	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 REQUIRE_FOREIGN_METRICS=1 \
 		.venv-foreign/bin/pytest -q -p pytest_timeout tests/metrics/test_foreign.py
+	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 \
+		.venv-foreign/bin/pytest -q -p pytest_timeout tests/agents -k "deepeval or ragas"
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check

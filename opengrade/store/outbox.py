@@ -53,30 +53,38 @@ class Outbox:
                 room.write(bytes(size))
 
     def keep(self, method: str, body: bytes) -> None:
-        try:
-            self._write(method, body)
-        except OSError:
-            if self._room is None or self._room.closed:
-                raise
-            # Only what this call needs, or the store would use up the rest and leave none.
-            held = os.fstat(self._room.fileno()).st_size
-            self._room.truncate(max(0, held - len(body) - _SLACK_BYTES))
-            self._write(method, body)
+        """Write one call to disk, giving up reserved room until it fits."""
+        while True:
+            try:
+                return self._write(method, body)
+            except OSError:
+                # Only what this call needs, or the store would use up the rest and leave none.
+                if not self._release_room(len(body) + _SLACK_BYTES):
+                    raise
+
+    def _release_room(self, size: int) -> bool:
+        """Give back some of the reserved room. False if none is left."""
+        if self._room is None or self._room.closed:
+            return False
+        held = os.fstat(self._room.fileno()).st_size
+        self._room.truncate(max(0, held - size))
+        return held > 0
 
     def _write(self, method: str, body: bytes) -> None:
         prepare_home(self._home)
         self.folder.mkdir(parents=True, exist_ok=True)
         call = f"{hashlib.sha256(body).hexdigest()[:32]}.{method}"
-        earlier_tries = list(self.folder.glob(f"*.{call}.json"))
         path = self.folder / f"{time.time_ns():020}.{call}.json"
+        for earlier_try in self.folder.glob(f"*.{call}.json"):
+            with suppress(FileNotFoundError):  # another process delivered it
+                earlier_try.replace(path)  # a repeated call takes no more room
+                return
         draft = self.folder / f"{new_id()}.draft"
         try:
             draft.write_bytes(body)
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
-        for earlier in set(earlier_tries) - {path}:
-            earlier.unlink(missing_ok=True)
 
     def is_full(self) -> bool:
         paths = self._paths()

@@ -48,12 +48,14 @@ def test_a_saved_test_set_loads(public_data, name, count, question, reference, g
     assert gold is None or all(map(gold, items))
 
 
-@pytest.mark.parametrize(
-    "name", ["testset_files/deepeval_convo_goldens.json", "cast2021/corpus.jsonl"]
-)
-def test_a_file_without_questions_says_so(public_data, name):
+def test_a_file_without_questions_says_so(public_data):
     with pytest.raises(DatasetColumnError, match="holds no questions"):
-        load_dataset(public_data / name)
+        load_dataset(public_data / "cast2021/corpus.jsonl")
+
+
+def test_deepevals_saved_conversations_load_as_turns(public_data):
+    items = load_dataset(public_data / "testset_files/deepeval_convo_goldens.json")
+    assert chat_input(items[0]).question == "What's the weather like in Paris this weekend?"
 
 
 @pytest.mark.parametrize(

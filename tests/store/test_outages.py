@@ -79,7 +79,8 @@ def test_a_full_disk_loses_no_finished_run(small_disk, monkeypatch):
         return "Yes."
 
     setup = {"dataset": rows(120), "task": app, "metrics": [], "name": "x", "resume": True}
-    with pytest.raises(OpengradeConnectionError, match="runs are kept"):
+    # The store may fit its last runs into room that the outbox gave up, and fail only after them.
+    with pytest.raises(OpengradeConnectionError, match="disk is full"):
         Opengrade().evaluate(**setup)
     filler.unlink()
     assert len(Opengrade().evaluate(**setup).items) == len(paid) == 120
