@@ -152,7 +152,8 @@ def test_a_search_is_traced_in_production_under_its_step(og):
 
 
 def test_a_handler_alone_sees_a_store_searched_inside_its_chain(og):
-    store = InMemoryVectorStore.from_documents([Document(REFUNDS, id="refunds")], EMBEDDING)
+    store = InMemoryVectorStore(EMBEDDING)
+    store.add_documents([Document(REFUNDS)], ids=["refunds"])
     chain = RunnableLambda(lambda question: answer(store.similarity_search(question)))
     chain.invoke("Refunds?", {"callbacks": [OpengradeCallbackHandler(og=og)]})
     store.similarity_search("Outside the chain")
