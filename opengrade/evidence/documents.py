@@ -7,8 +7,9 @@ from zlib import crc32
 
 from opengrade.evidence.answering import answer_calls, with_quoted, writers
 from opengrade.evidence.calls import Call, calls_of, texts_in
+from opengrade.evidence.erasing import Eraser, remainder
 from opengrade.evidence.lists import DocumentList, ancestors, ended, identity
-from opengrade.evidence.matching import PASSAGE, SHORT, remainder, squash
+from opengrade.evidence.matching import PASSAGE, SHORT, squash
 from opengrade.evidence.prompts import PromptReader
 from opengrade.models.answers import answer_text
 from opengrade.models.documents import Document, to_document
@@ -40,6 +41,7 @@ class Chooser:
         self._answer_step = answer_step
         self._calls = calls_of(steps, answer_step)
         self._searched_for = [step.query for step in steps if step.query]
+        self._quoted_shares: dict[Call, float] = {}
 
     def choose(self) -> Choice:
         """The run's documents, by the first rule that applies."""
@@ -130,7 +132,9 @@ class Chooser:
         """
         if not self._queries.isdisjoint(filter(None, call.sayings)):
             return False
-        return not self._lists or self._reader.share("\n".join(call.fields)) < _MOSTLY
+        if self._lists and call not in self._quoted_shares:
+            self._quoted_shares[call] = self._reader.share("\n".join(call.fields))
+        return not self._lists or self._quoted_shares[call] < _MOSTLY
 
     def _from_prompts(self, calls: list[Call]) -> Choice:
         if not self._lists:
@@ -184,11 +188,12 @@ class Chooser:
         if not self._calls:
             return []
         texts = {document.text for found in self._lists for document in found.documents}
-        variable = sorted({*texts, *self._asked}, key=lambda text: (-len(text), text))
+        variable = sorted(text for text in {*texts, *self._asked} if len(text) > 2)
+        eraser = Eraser(text.encode(errors="ignore") for text in variable)
         traces: dict[tuple[int, int, bool], Call] = {}
         for call in self._calls:
             if call.is_seen:
-                key = _place(call.step), _wording(call.prompt, variable), call in self._answering
+                key = _place(call.step), _wording(call.prompt, eraser), call in self._answering
                 traces.pop(key, None)
                 traces[key] = call
         return [
@@ -243,8 +248,6 @@ def _place(step: Step) -> int:
     return crc32("\n".join(names).encode(errors="replace"))
 
 
-def _wording(prompt: str, variable: list[str]) -> int:
-    for text in variable:
-        if len(text) > 2:
-            prompt = prompt.replace(text, "")
-    return crc32(squash(prompt))
+def _wording(prompt: str, eraser: Eraser) -> int:
+    """A checksum of a prompt, less the documents and what was asked."""
+    return crc32(squash(b"".join(eraser.leftovers(prompt.encode(errors="ignore"))).decode()))

@@ -8,10 +8,14 @@ eight English words or thirteen Chinese characters.
 import html
 import re
 import unicodedata
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 SHORT = 12
 """A text shorter than this may occur anywhere by chance."""
@@ -20,6 +24,7 @@ PASSAGE = 32
 _PART = 40
 _OPENING = 20
 _MAX_OWNERS = 8
+_SIEVE_SIZE = 262_139  # a prime
 _ESCAPE = re.compile(r"\\+(?:[nrtf]|u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|U(00[01][0-9a-fA-F]{5}))")
 _NOT_ALPHANUMERIC = bytes(code for code in range(128) if not chr(code).isalnum())
 _NOT_WORD = re.compile(r"\W+")
@@ -60,15 +65,6 @@ def in_order(texts: Iterable[bytes], prompt: bytes) -> bool:
             return False
         position += len(text)
     return True
-
-
-def remainder(text: str, pieces: Iterable[str]) -> bytes:
-    """What is left of a text once these pieces are taken out."""
-    rest = squash(text)
-    for piece in sorted(map(squash, pieces), key=len, reverse=True):
-        if len(piece) > 2:
-            rest = rest.replace(piece, b" ")
-    return rest.replace(b" ", b"")
 
 
 def occurrences(text: str, prompt: str) -> Iterator[int]:
@@ -131,6 +127,22 @@ class TextIndex:
             else:
                 position += 1
 
+    def starts(self, prompt: bytes) -> Iterator[tuple[int, bytes]]:
+        """Each place at which a text starts, even inside another, with the longest that does."""
+        import numpy as np
+
+        windows = np.ndarray(max(len(prompt) - 7, 0), "<u8", prompt, strides=(1,))
+        for position in np.flatnonzero(self._sieve[windows % _SIEVE_SIZE]).tolist():
+            if prompt[position : position + SHORT] in self._openings and (
+                text := self._longest_at(prompt, position)
+            ):
+                yield position, text
+
+    def opening_of(self, text: bytes) -> bytes:
+        """The longest other text that one of the texts starts with. Empty if there is none."""
+        index = self._prefixes[bisect_left(self._sorted, text)]
+        return self._sorted[index] if index >= 0 else b""
+
     def parts(self, prompt: bytes, start: int, end: int) -> Iterator[Found]:
         """Long stretches of texts, as truncating or splitting them again leaves."""
         position = start
@@ -150,6 +162,15 @@ class TextIndex:
         while index >= 0 and not prompt.startswith(self._sorted[index], position):
             index = self._prefixes[index]
         return self._sorted[index] if index >= 0 else None
+
+    @cached_property
+    def _sieve(self) -> "NDArray[np.bool_]":
+        """Marks the hash of each text's first eight bytes, which rules out most places at once."""
+        import numpy as np
+
+        sieve = np.zeros(_SIEVE_SIZE, bool)
+        sieve[[int.from_bytes(text[:8], "little") % _SIEVE_SIZE for text in self._openings]] = True
+        return sieve
 
     @cached_property
     def _blocks(self) -> dict[bytes, list[tuple[bytes, int]]]:

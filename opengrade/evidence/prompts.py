@@ -114,12 +114,8 @@ class PromptReader:
     def _find(self, prompt: str, squashed: bytes) -> list[Found]:
         wholes = list(self._index.wholes(squashed))
         quotes = self._quotes(squashed, wholes)
-        wholes = [
-            whole
-            for whole in wholes
-            if not any(start <= whole.start and whole.end <= end for start, end, _ in quotes)
-        ]
-        wholes = self._less_mentions(squashed, wholes, quotes)
+        quoted = {whole for start, end, _ in quotes for whole in _inside(start, end, wholes)}
+        wholes = self._less_mentions(squashed, [w for w in wholes if w not in quoted], quotes)
         found = wholes + self._parts(squashed, wholes, quotes)
         return sorted(found + self._short(prompt, squashed, found + quotes))
 
@@ -132,8 +128,7 @@ class PromptReader:
             return wholes
         mentions: set[Found] = set()
         for start, end, _ in self._parts(prompt, list(set(wholes) - set(short)), quotes):
-            first, last = bisect_left(short, (start,)), bisect_left(short, (end,))
-            inside = [whole for whole in short[first:last] if whole.end <= end]
+            inside = _inside(start, end, short)
             if end - start - sum(len(whole.text) for whole in inside) >= 2 * SHORT:
                 mentions.update(inside)
         return [whole for whole in wholes if whole not in mentions]
@@ -222,9 +217,15 @@ class PromptReader:
         return documents
 
 
+def _inside(start: int, end: int, wholes: list[Found]) -> list[Found]:
+    """The documents that lie in this stretch. `wholes` are in order, and don't overlap."""
+    first, last = bisect_left(wholes, (start,)), bisect_left(wholes, (end,))
+    return [whole for whole in wholes[first:last] if whole.end <= end]
+
+
 def _around(start: int, size: int, wholes: list[Found]) -> Found | None:
-    """The longer document that this stretch lies in."""
-    inside = (
-        w for w in wholes if w.start <= start and start + size <= w.end and len(w.text) > size
-    )
-    return next(inside, None)
+    """The longer document that this stretch lies in. `wholes` are as for `_inside`."""
+    if not (after := bisect_left(wholes, (start + 1,))):
+        return None
+    whole = wholes[after - 1]
+    return whole if start + size <= whole.end and len(whole.text) > size else None

@@ -9,9 +9,10 @@ from functools import cached_property
 from typing import Any
 
 from opengrade.evidence.documents import answer_checksum, asked_in
+from opengrade.evidence.erasing import Eraser, remainder
 from opengrade.evidence.known import SearchResults
 from opengrade.evidence.lists import Ranking, is_anonymous
-from opengrade.evidence.matching import PASSAGE, SHORT, remainder, squash
+from opengrade.evidence.matching import PASSAGE, SHORT, squash
 from opengrade.evidence.prompts import PromptReader
 from opengrade.models.documents import Document, Stage
 from opengrade.models.evidence import AWAITS_SPANS, CallTrace, RunEvidence, Source, pack_prompt
@@ -164,24 +165,24 @@ def _known_in(
 
     Beside documents of its own only whole texts count, since neighbouring chunks overlap.
     """
-    rest, own_texts = squash(prompt), [squash(document.text) for document in own]
-    for text in sorted(own_texts, key=len, reverse=True):
-        if len(text) >= SHORT:
-            rest = rest.replace(text, b" ")
-    for text in map(squash, asked):
-        if len(text) >= SHORT and (own or not _is_inside_known(text, rest, peers)):
-            rest = rest.replace(text, b" ")
-    pieces = rest.split()
+    own_texts = [squash(document.text) for document in own]
+    eraser = Eraser(text for text in own_texts if len(text) >= SHORT)
+    rest = b" ".join(eraser.leftovers(squash(prompt)))
+    questions = [text for text in map(squash, asked) if len(text) >= SHORT]
+    held = peers.known.find(rest, whole=True) if questions and not own else ()
+    pieces = _less_questions(rest, questions, [squash(twins[0].text) for twins in held]).split()
     found = (twins for piece in pieces for twins in peers.known.find(piece, whole=bool(own)))
     explained = b" ".join([*own_texts, *map(squash, _labels(own))])
     new = {squash(twins[0].text): _named(twins) for twins in found}
     return [twins for text, twins in new.items() if text not in explained]
 
 
-def _is_inside_known(text: bytes, prompt: bytes, peers: Peers) -> bool:
-    """Whether a question is a piece of a longer document that the prompt holds, as in an FAQ."""
-    found = (twins[0] for twins in peers.known.find(prompt, whole=True))
-    return any(text in (whole := squash(document.text)) and text != whole for document in found)
+def _less_questions(prompt: bytes, questions: list[bytes], held: list[bytes]) -> bytes:
+    """Blank each question, unless it is a piece of a longer document in `held`, as in an FAQ."""
+    for text in questions:
+        if not any(text in whole and text != whole and whole in prompt for whole in held):
+            prompt = prompt.replace(text, b" ")
+    return prompt
 
 
 def _labels(documents: list[Document]) -> list[str]:
