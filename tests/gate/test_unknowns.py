@@ -173,3 +173,30 @@ def test_the_gate_says_how_many_items_a_margin_takes(og):
 
     assert "about 72 items" in repr(check(10))
     assert (check(71).passed, check(72).passed) == (False, True)
+
+
+@pytest.mark.parametrize("limits", [{}, {"max_delta": -0.2}, {"max_new_failures": 3}])
+@pytest.mark.parametrize("n_right", [0, 3])
+def test_the_worst_scores_pass_against_no_baseline_however_poor(og, limits, n_right):
+    baseline = run(og, [1] * n_right + [0] * (20 - n_right))
+    policy = allowing("missing_baseline", policy={"regression": limits})
+    report = run(og, [0] * 20, baseline=baseline).check(policy)
+    assert "worst score on every item" in failed(report)["regression.metrics"].detail
+    assert run(og, [1] * 10 + [0] * 10, baseline=baseline).check(policy)
+
+
+def test_where_lower_is_better_the_worst_score_is_one(og):
+    def check(score):
+        setup = {"scores": [score] * 8, "metric": {"lower_is_better": True}}
+        return run(og, baseline=run(og, **setup), **setup).check(RULE).passed
+
+    assert [check(0), check(1), check(3)] == [True, False, True]
+
+
+def test_a_metric_at_its_worst_beside_a_sound_one_is_not_enforced_unless_listed(og):
+    rows = rows_for(range(8), expected_doc_ids=lambda id_: "a", expected_output=lambda id_: "No")
+    setup = {"dataset": rows, "task": saying("Yes."), "metrics": ["hit@1", "contains"]}
+    result = og.evaluate(baseline=og.evaluate(**setup), **setup)
+    report, check = result.check(RULE), "regression.contains.mean_score"
+    assert (report.passed, [one.metric for one in report.waived]) == (True, [check])
+    assert list(failed(result.check({"regression": {"metrics": setup["metrics"]}}))) == [check]

@@ -6,6 +6,7 @@ import numpy as np
 
 from opengrade.analysis.gate.checks import Check, Waiver, unavailable
 from opengrade.analysis.gate.subject import Subject
+from opengrade.analysis.pairing import Pairing
 from opengrade.analysis.sheet import ScoreSheet
 from opengrade.analysis.summary import floats
 from opengrade.models.reports import MetricComparison
@@ -14,11 +15,27 @@ TESTABLE_PAIRS = 6
 """Five items that all get worse give p = 0.0625, and six give 0.031."""
 
 
-def powerless_regression(subject: Subject, rows: Sequence[MetricComparison]) -> Iterator[Check]:
-    """Refuse a `regression` rule under which the answers could have been anything."""
+def is_at_worst(pairing: Pairing, row: MetricComparison) -> bool:
+    """Whether the scores run from 0 to 1, and the candidate has the worst one on every pair."""
+    ours, theirs = pairing.per_unit(*pairing.values(row.evaluator_name))
+    worst = 1 if row.lower_is_better else 0
+    return bool((ours == worst).all() and ((theirs >= 0) & (theirs <= 1)).all())
+
+
+def powerless_regression(
+    subject: Subject, rows: Sequence[MetricComparison], at_worst: Sequence[MetricComparison]
+) -> Iterator[Check]:
+    """Refuse a `regression` rule under which the answers could have been anything.
+
+    `at_worst` are the comparisons that even the worst scores did not fail, and `rows` the others.
+    """
     rule = subject.policy.regression  # Without one, it is `groups.max_delta` that compares.
     has_limit = rule is None or rule.max_delta is not None or rule.max_new_failures is not None
     most = max((row.n_paired for row in rows if row.is_quality), default=0)
+    if not most and any(row.is_quality for row in at_worst):
+        why = "every metric of quality has its worst score on every item; check the app and gold"
+        yield unavailable("regression.metrics", why)
+        return
     if has_limit and (most or any(subject.is_named(row.evaluator_name) for row in rows)):
         return
     if not most:

@@ -26,7 +26,12 @@ from opengrade.analysis.gate.checks import (
     status_of,
     unavailable,
 )
-from opengrade.analysis.gate.power import TESTABLE_PAIRS, powerless_regression, with_threshold
+from opengrade.analysis.gate.power import (
+    TESTABLE_PAIRS,
+    is_at_worst,
+    powerless_regression,
+    with_threshold,
+)
 from opengrade.analysis.gate.subject import Scope, Subject
 from opengrade.analysis.pairing import Pairing
 from opengrade.analysis.verdicts import compare_metric
@@ -34,6 +39,8 @@ from opengrade.models.reports import MetricComparison
 from opengrade.stats.corrections import holm
 from opengrade.stats.intervals import ALPHA
 from opengrade.stats.paired import differences
+
+_AT_WORST = "every item has the worst score, and the baseline is too near that for a loss to show"
 
 
 @dataclass(frozen=True)
@@ -46,6 +53,8 @@ class _Change:
     max_delta: float | None
     if_untestable: Waiver | Literal["limit"] = "limit"
     """Where the test can't fail: a plain limit decides alone, or this sets the check aside."""
+    if_at_worst: Waiver = "untestable"
+    """What sets the check aside where the worst possible scores would pass it."""
 
     @property
     def gain(self) -> float:
@@ -80,12 +89,22 @@ def regressions(subject: Subject) -> list[Check]:
     changes = [one for one in found if isinstance(one, _Change)]
     corrected = _corrected([one for one in changes if not one.pairing.is_part], weight=1)
     corrected |= _corrected([one for one in changes if one.pairing.is_part], weight=2)
-    checks = [
-        one if isinstance(one, Check) else _judge(one, corrected.get(one.name, one.row.p_value))
-        for one in found
-    ]
+    checks: list[Check] = []
+    rows: list[MetricComparison] = []
+    at_worst: list[MetricComparison] = []
+    for one in found:
+        if isinstance(one, Check):
+            checks.append(one)
+            continue
+        check = _judge(one, corrected.get(one.name, one.row.p_value))
+        if check.passed and is_at_worst(one.pairing, one.row):
+            check = unavailable(one.name, _AT_WORST, one.max_delta, one.if_at_worst)
+            at_worst.append(one.row)
+        else:
+            rows.append(one.row)
+        checks.append(check)
     if changes or all(check.allowed_by in NEVER_ENFORCED for check in checks):
-        checks += powerless_regression(subject, [one.row for one in changes])
+        checks += powerless_regression(subject, rows, at_worst)
     return checks
 
 
@@ -115,7 +134,9 @@ def _overall(subject: Subject, pairing: Pairing) -> Iterator[Check | _Change]:
         if name in names:
             has_limit = rule.max_delta is not None or name in budgets
             waiver: Waiver = None if rule.metrics else "untestable"
-            change = _Change(check, pairing, row, rule.max_delta, "limit" if has_limit else waiver)
+            change = _Change(
+                check, pairing, row, rule.max_delta, "limit" if has_limit else waiver, waiver
+            )
             yield change
             yield from _without_errors(change, 1, rule.non_inferiority_margin)
             yield from certainty(pairing, row, rule)
