@@ -138,7 +138,8 @@ def _rests_on_tools(run: Run, labels: Sequence[tuple[MetricSpec, str | None]]) -
     calls = run.context.get("tool_calls")
     if not calls or run.documents or run.stages or not all(call.get("success") for call in calls):
         return False
-    return any(spec.aspect == "tools" and label == PASS for spec, label in labels)
+    checks = [(spec, label) for spec, label in labels if spec.kind != "tool_call_success"]
+    return any(spec.aspect == "tools" and label == PASS for spec, label in checks)
 
 
 def _retrieval_worked(

@@ -98,7 +98,7 @@ KINDS: dict[str, Kind] = {
     "latency": _budget("latency_ms", "max_ms", 5000),
     "token_usage": _budget("total_tokens", "max_tokens"),
     "cost": _budget("cost_usd", "max_usd"),
-    "tool_call_success": Kind(resources.tool_call_success, aspect="resource"),
+    "tool_call_success": Kind(tools.tool_call_success, aspect="tools"),
     "tool_match": Kind(
         tools.tool_match,
         {"ordered": switch(False), "allow_extra": switch(False)},

@@ -5,8 +5,6 @@ from collections.abc import Callable
 from opengrade.metrics.scorer import Case
 from opengrade.models.scores import SKIPPED, Score
 
-_NO_TOOLS = Score(None, SKIPPED, "No tool call was recorded.")
-
 
 def within(key: str, budget: float) -> Callable[[Case], bool | Score]:
     """The run context's `key` is at most `budget`."""
@@ -20,17 +18,5 @@ def within(key: str, budget: float) -> Callable[[Case], bool | Score]:
         if not used > budget:
             raise ValueError(f"The run's {key} is {used}, not a number.")
         return Score(0.0, explanation=f"{key} is {used:g}, over the limit of {budget:g}.")
-
-    return score
-
-
-def tool_call_success() -> Callable[[Case], bool | Score]:
-    """Every entry of the run context's `tool_calls` has `success` true."""
-
-    def score(case: Case) -> bool | Score:
-        if (calls := case.context.get("tool_calls")) is None:
-            return _NO_TOOLS
-        failed = [str(call.get("name", "a tool")) for call in calls if not call.get("success")]
-        return not failed or Score(0.0, explanation=f"Failed: {', '.join(failed)}.")
 
     return score

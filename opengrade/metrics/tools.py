@@ -1,16 +1,24 @@
-"""Whether a run called the tools that its item expects."""
+"""Whether a run called the tools that its item expects, and whether they worked."""
 
 from collections.abc import Callable, Sequence
 
 from opengrade.metrics.scorer import Case
 from opengrade.models.evidence import AWAITS_SPANS
-from opengrade.models.scores import ERROR, Score
-from opengrade.models.tools import Pairs, ToolCall, describe_call, expected_calls, pair_calls
+from opengrade.models.scores import ERROR, SKIPPED, Score
+from opengrade.models.tools import (
+    Pairs,
+    ToolCall,
+    describe_call,
+    expected_calls,
+    lacks_expected_tools,
+    pair_calls,
+)
 
 UNKNOWN_CALLS = (
     "The run's tool calls are unknown. A service must send its spans, and a log needs a "
     "'tool_calls' column, with [] where none was made."
 )
+_NO_TOOLS = Score(None, SKIPPED, "No tool call was recorded.")
 _SHOWN_CALLS = 3
 _SHOWN_LENGTH = 160
 
@@ -20,6 +28,19 @@ def calls_made(case: Case) -> list[ToolCall] | None:
     if (calls := case.context.get("tool_calls")) is not None:
         return list(calls)
     return None if case.trace_id is None or case.context.get(AWAITS_SPANS) else []
+
+
+def tool_call_success() -> Callable[[Case], bool | Score]:
+    """No tool call failed. A run with none is scored only if its item says which it expects."""
+
+    def score(case: Case) -> bool | Score:
+        has_gold = not lacks_expected_tools(case.item)
+        if (calls := calls_made(case) if has_gold else case.context.get("tool_calls")) is None:
+            return _NO_TOOLS
+        failed = [str(call.get("name", "a tool")) for call in calls if not call.get("success")]
+        return not failed or Score(0.0, explanation=f"Failed: {', '.join(failed)}.")
+
+    return score
 
 
 def tool_match(ordered: bool, allow_extra: bool) -> Callable[[Case], Score]:

@@ -13,7 +13,7 @@ from opengrade.reporting.wording import brief, brief_name, count
 
 _SHOWN_CAUSES = 4
 _ADVICE = {
-    "wrong_tool": "Look at the tools' descriptions and the agent's prompt.",
+    "wrong_tool": "Look at the tools' errors and descriptions, and the agent's prompt.",
     "bad_rewrite": "Look at the memory, and at the step that rewrites the question.",
     "not_retrieved": "Look at the index, the chunks and the search query.",
     "dropped": "Look at that step's cutoff or model.",

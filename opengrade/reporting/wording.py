@@ -17,7 +17,7 @@ NONE = "-"
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _STAGES = {
     "task_error": "the task raised, timed out or never ran",
-    "wrong_tool": "the wrong tool or arguments, or a missing call",
+    "wrong_tool": "the wrong tool or arguments, or a missing or failed call",
     "bad_rewrite": "the search query lost what the follow-up referred to",
     "not_retrieved": "never retrieved",
     "dropped": "found, then dropped",

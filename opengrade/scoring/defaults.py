@@ -1,6 +1,7 @@
 """The default metrics that depend on the dataset, the baseline or the runs."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from opengrade.metrics.kinds import KINDS
 from opengrade.metrics.plan import MetricPlan, plan_metrics
@@ -24,10 +25,10 @@ def add_token_recall(plan: MetricPlan, items: Sequence[DatasetItemResponse]) -> 
         _extend(plan, [MetricsSetEntry(kind="token_recall")])
 
 
-def add_tool_match(plan: MetricPlan, items: Sequence[DatasetItemResponse]) -> None:
-    """Check the tool calls, where some item says which it expects."""
+def add_tool_metrics(plan: MetricPlan, items: Sequence[DatasetItemResponse]) -> None:
+    """Check that the right tools were called and worked, where some item says which it expects."""
     if not all(map(lacks_expected_tools, items)):
-        _extend(plan, [MetricsSetEntry(kind="tool_match")])
+        _extend(plan, [MetricsSetEntry(kind=kind) for kind in ("tool_match", "tool_call_success")])
 
 
 def add_defaults_of(baseline: Sequence[MetricSpec], plan: MetricPlan, *, answers: bool) -> None:
@@ -80,4 +81,15 @@ def _extend(plan: MetricPlan, entries: Sequence[MetricsSetEntry]) -> None:
 
 
 def _as_defaults(entries: Sequence[MetricsSetEntry]) -> MetricPlan:
-    return plan_metrics(None, default_entries=entries)
+    plan = plan_metrics(None, default_entries=entries)
+    plan.scorers = list(map(_as_default, plan.scorers))
+    return plan
+
+
+def _as_default(scorer: Scorer) -> Scorer:
+    """Keep `tool_call_success` to the items with gold.
+
+    On the others a run with no call has no score, so an agent's free choice would cost it pairs.
+    """
+    is_success = scorer.spec.kind == "tool_call_success"
+    return replace(scorer, lacks=lacks_expected_tools) if is_success else scorer

@@ -10,7 +10,7 @@ from opengrade.models.errors import OpengradeAPIError
 from opengrade.models.items import DatasetItemResponse
 from opengrade.models.plain import digest
 from opengrade.runtime.instance import Runtime
-from opengrade.scoring.defaults import add_token_recall, add_tool_match
+from opengrade.scoring.defaults import add_token_recall, add_tool_metrics
 
 if TYPE_CHECKING:
     from opengrade.judge import JudgeSession
@@ -89,7 +89,7 @@ def make_plan(
     if judge is None and answers:
         add_token_recall(plan, items)
     if answers:
-        add_tool_match(plan, items)
+        add_tool_metrics(plan, items)
     if set_id is None or metrics is None:
         return plan
     if any(isinstance(metric, str | Mapping | MetricsSetEntry) for metric in metrics):

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+import opengrade
+
 ROWS = [
     {
         "input": f"Where is order A-{n}?",
@@ -109,7 +111,7 @@ def test_a_sound_agent_passes_and_each_call_is_recorded_once(og, endpoint, build
     [
         pytest.param(lambda order: ("refund_order", {"order_id": order}), 1, id="wrong tool"),
         pytest.param(lambda order: ("order_status", {"order_id": "B-9"}), 1, id="wrong argument"),
-        pytest.param(lambda order: None, None, id="missing call"),
+        pytest.param(lambda order: None, 1, id="missing call"),
         pytest.param(lambda order: ("track", {"order_id": order}), 0, id="unknown tool"),
         pytest.param(lambda order: ("order_status", {"number": order}), 0, id="bad arguments"),
     ],
@@ -119,7 +121,7 @@ def test_a_fault_in_the_calls_is_put_at_wrong_tool(og, endpoint, build, choose, 
     result = og.evaluate(dataset=ROWS, task=build(endpoint.url), metrics=METRICS)
     assert (result.metrics["tool_match"], result.metrics["tool_call_success"]) == (0, success)
     assert {run.diagnosis for run in result.items} == {"wrong_tool"}
-    assert len(result.items[0].context.get("tool_calls", [])) == (success is not None)
+    assert len(result.items[0].context.get("tool_calls", [])) == (choose("A-0") is not None)
 
 
 def test_an_answer_that_ignores_the_right_tools_result_is_a_bad_answer(og, endpoint, build):
@@ -227,3 +229,35 @@ def test_a_result_that_is_marked_as_an_error_on_the_wire_is_a_failed_call(og, en
         {"name": "track", "success": False, "arguments": {"n": "b"}, "error": "Down."},
     ]
     assert observe_spans(og.traces()[0].spans).context["tool_calls"] == run.context["tool_calls"]
+
+
+def traced_agent(tool, calls_on):
+    """An agent that calls its tool on the questions with that word, and handles any error."""
+    traced = opengrade.trace("order_status", kind="TOOL")(tool)
+
+    def ask(question):
+        try:
+            return traced(question) if calls_on in question else "Hello!"
+        except ValueError:
+            return "Please try again later."
+
+    return ask
+
+
+def test_an_agent_whose_tools_all_raise_fails_the_default_gate(og):
+    rows = [{"input": f"order {n}", "expected_tools": ["order_status"]} for n in range(8)]
+    baseline = og.evaluate(dataset=rows, task=traced_agent(order_status, "order"))
+    broken = traced_agent(lambda order: order_status("broken"), "order")
+    result = og.evaluate(dataset=rows, task=broken, baseline=baseline)
+    failures = result.check({"regression": {}}).failures
+    assert [check.metric for check in failures] == ["regression.tool_call_success.mean_score"]
+    assert {run.diagnosis for run in result.items} == {"wrong_tool"}
+
+
+def test_an_agent_that_stops_making_needless_calls_passes_the_default_gate(og):
+    rows = [{"input": f"order {n}", "expected_tools": ["order_status"]} for n in range(8)]
+    rows += [{"input": f"Hi {n}", "expected_tools": []} for n in range(8)]
+    rows += [{"input": f"No gold {n}"} for n in range(8)]
+    baseline = og.evaluate(dataset=rows, task=traced_agent(order_status, ""))
+    result = og.evaluate(dataset=rows, task=traced_agent(order_status, "order"), baseline=baseline)
+    assert result.check({"regression": {}})
