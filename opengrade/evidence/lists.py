@@ -79,12 +79,17 @@ def document_lists(steps: list[Step]) -> list[DocumentList]:
     return lists
 
 
+def is_returned(step: Step) -> bool:
+    """Whether a step's documents are the sources that a service listed in its reply."""
+    return RETURNED_LIST in (step.attributes or ())
+
+
 def _is_outweighed(step: Step, steps: list[Step]) -> bool:
     """Whether these are a reply's sources, and a search or a prompt tells more.
 
     Replies often list file names or excerpts, whose absence from a prompt proves nothing.
     """
-    if RETURNED_LIST not in (step.attributes or ()):
+    if not is_returned(step):
         return False
     if any(other.documents is not None and other.parent and other is not step for other in steps):
         return True

@@ -4,7 +4,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from opengrade.evidence.documents import Choice, Chooser, answer_checksum
-from opengrade.evidence.lists import DocumentList, document_lists, ended, identity, stages_of
+from opengrade.evidence.lists import (
+    DocumentList,
+    document_lists,
+    ended,
+    identity,
+    is_returned,
+    stages_of,
+)
 from opengrade.evidence.query import search_query
 from opengrade.evidence.sources import returned_sources
 from opengrade.evidence.tools import tool_calls_of
@@ -95,7 +102,7 @@ def observe_steps(steps: list[Step], declared: Declared) -> Observation:
     if tool_calls := tool_calls_of(steps, output):
         context["tool_calls"] = tool_calls
     if (evidence := chooser.evidence(choice)) is not None:
-        evidence.only_returned = bool(lists) and not searched
+        evidence.only_returned = bool(lists) and all(is_returned(one.step) for one in searched)
     return Observation(
         choice.documents,
         choice.source,

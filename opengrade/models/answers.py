@@ -20,7 +20,13 @@ from opengrade.models.messages import (
     role_of,
     without_reasoning,
 )
-from opengrade.models.names import NAMES_ANSWER, NAMES_TEXT, SAYS_NOTHING, answer_rank
+from opengrade.models.names import (
+    NAMES_ANSWER,
+    NAMES_TEXT,
+    SAYS_NOTHING,
+    answer_rank,
+    names_decision,
+)
 from opengrade.models.plain import plain
 from opengrade.models.secrets import scrub
 
@@ -30,7 +36,9 @@ _PROPERTIES = ("answer", "output", "result", "response", "message", "content", "
 _ALTERNATIVES = ("choices", "candidates", "replies")
 _BLOCK_KINDS = ("text", "output_text", "message", "reasoning", "thinking", "tool_use", "tool_call")
 _DOCUMENT_FIELDS = frozenset({"id", "metadata", "page_content", "node", "score"})
-_OUTCOME_RANKS = (answer_rank("output"), answer_rank("result"))
+_STATUS_RANKS = tuple(map(answer_rank, ("output", "result", "response")))
+"""The names that apps give to a status as well as to an answer."""
+_PAYLOAD_KEYS = ("data", "payload")
 _THREAD_RANK = NAMES_TEXT - 1
 _MAX_NESTING = 8
 
@@ -82,6 +90,7 @@ class _Part:
 
     rank: int
     value: Any
+    key: str = ""
 
     @property
     def text(self) -> str:
@@ -177,8 +186,20 @@ def _in_fields(fields: Mapping[Any, Any], texts: RunTexts, depth: int) -> Any:
     if written := _written(parts, texts):
         return _settled(named[0], written[0], texts) if named else _only_answer(written, texts)
     if named:
-        return named[0].value
+        return _unless_status(named[0], fields, texts, depth)
     return _in_envelope(fields, texts, depth)
+
+
+def _unless_status(named: _Part, fields: Mapping[Any, Any], texts: RunTexts, depth: int) -> Any:
+    """Read `{"message": "Success", "data": ...}`, where the likely name may hold only a status."""
+    payload = next((fields[key] for key in _PAYLOAD_KEYS if fields.get(key)), None)
+    if payload is None or (named.rank <= NAMES_TEXT and named.rank not in _STATUS_RANKS):
+        return named.value
+    if isinstance(payload, str):
+        return named.value if payload == named.text else None
+    inner = min((answer_rank(str(key)) for key in fields_of(payload)), default=SAYS_NOTHING)
+    is_surer = inner < (SAYS_NOTHING if named.rank > NAMES_TEXT else NAMES_ANSWER)
+    return answer_part(payload, texts, depth) if is_surer else named.value
 
 
 def _part(key: str, value: Any, texts: RunTexts, depth: int) -> _Part:
@@ -193,7 +214,7 @@ def _part(key: str, value: Any, texts: RunTexts, depth: int) -> _Part:
         return _Part(rank, None)
     found = answer_part(value, texts, depth)
     is_hits = isinstance(value, list | tuple) and rank >= NAMES_ANSWER
-    return _Part(rank, value if found is None and not is_hits else found)
+    return _Part(rank, value if found is None and not is_hits else found, key)
 
 
 def _is_alternative(value: Any) -> bool:
@@ -228,6 +249,7 @@ def _settled(named: _Part, written: _Part, texts: RunTexts) -> Any:
     or a line of a log, so nothing is chosen, unless it rewords the reply or the reply is a plan.
     """
     is_document = texts.is_document(named.text)
+    is_plan = texts.has_search and written.text.strip() in texts.early
     if named.text and not is_document and texts.is_from_reply(named.text):
         return named.value
     if named.rank == _THREAD_RANK and named.text and written.rank == SAYS_NOTHING:
@@ -236,13 +258,12 @@ def _settled(named: _Part, written: _Part, texts: RunTexts) -> Any:
     if written.rank == SAYS_NOTHING and len(written.text) < QUOTABLE and named.rank < NAMES_TEXT:
         if is_document:
             return written.value
-        # The reply is a route or a verdict, unless it is a brief answer beside a line of a log.
-        is_informed = written.text.strip() in texts.informed
-        return None if is_informed and named.rank in _OUTCOME_RANKS else named.value
+        # The reply is a route or a verdict, or else a brief answer beside a status.
+        is_decision = is_plan or names_decision(written.key)
+        return named.value if is_decision or named.rank not in _STATUS_RANKS else None
     is_sentence = " " in named.text.strip() or not named.text.isascii()
     if not is_sentence or is_document or named.rank >= NAMES_TEXT or written.rank < SAYS_NOTHING:
         return written.value
-    is_plan = texts.has_search and written.text.strip() in texts.early
     return named.value if is_plan or _is_reworded(named.text, written.text) else None
 
 

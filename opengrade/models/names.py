@@ -9,6 +9,11 @@ _ASKER_WORDS = frozenset({"user", "human", "original", "initial", "raw", "curren
 _HISTORY_WORDS = frozenset({"history", "conversation", "memory", "turns"})
 _ANSWER_WORDS = ("output", "result", "response", "generation", "reply", "completion")
 _TEXT_WORDS = ("message", "content", "text", "summary")
+_DECISION_WORDS = frozenset({
+    "action", "category", "class", "classification", "datasource", "decision", "destination",
+    "grade", "grounded", "intent", "is", "label", "needs", "next", "relevance", "relevant",
+    "route", "router", "safe", "score", "topic", "type", "verdict",
+})  # fmt: skip
 _QUALIFIERS = frozenset(
     {"final", "text", "ai", "llm", "assistant", "bot", "agent", "generated", "structured"}
 )
@@ -42,6 +47,11 @@ def history_key(keys: Iterable[str]) -> str | None:
     """The key whose name says that it takes the earlier turns."""
     named = [key for key in keys if _HISTORY_WORDS.intersection(words_of(key)[-1:])]
     return max(named, key=lambda key: ("chat" in key, key == "history"), default=None)
+
+
+def names_decision(key: str) -> bool:
+    """Whether a key's name says that it holds a route or a verdict."""
+    return not _DECISION_WORDS.isdisjoint(words_of(key))
 
 
 @lru_cache(maxsize=1024)

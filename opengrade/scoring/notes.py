@@ -46,6 +46,12 @@ _PROMPT_NOT_SEEN = (
     "don't pair with a baseline whose prompts were seen. To say which documents the answer used, "
     "call opengrade.set_retrieval_documents(documents)."
 )
+_ONLY_LISTED = (
+    "The answer prompt was not seen, so the sources that the service lists were scored. If it "
+    "lists only those that it cites, the scores are of that part, and not of its search. Have it "
+    "send its spans, or name the whole list: http(..., documents='path'). These scores don't pair "
+    "with a baseline whose prompts were seen."
+)
 
 
 def retrieval_notes(
@@ -62,7 +68,7 @@ def retrieval_notes(
         "documents": _why_unseen(experiment, items, runs, corpus),
         "corpus": " ".join(corpus.notes if corpus else ()) or None,
         "unexplained passages": _UNEXPLAINED if _has_unexplained(runs) else None,
-        "unseen prompts": _PROMPT_NOT_SEEN if any(map(_answered_unseen, all_runs)) else None,
+        "unseen prompts": _unseen_prompts(all_runs),
         "missed calls": _MISSED if any(MISSED_CALL in run.context for run in all_runs) else None,
         "unclear documents": _caveats(all_runs) if experiment.retrieval_seen else None,
         "id_field": ids.describe(quote_metadata=CONTENT_NOTE not in experiment.notes)
@@ -121,6 +127,14 @@ def _caveat(run: Run) -> str | None:
 
 def _lost_all(run: Run, evidence: RunEvidence) -> bool:
     return evidence.had_documents and not run.documents and run.documents_source == "prompt"
+
+
+def _unseen_prompts(runs: list[Run]) -> str | None:
+    """Say what was scored in place of the answer prompts, if any was not seen."""
+    if not (unseen := list(filter(_answered_unseen, runs))):
+        return None
+    is_listed = all(run.evidence and run.evidence.only_returned for run in unseen)
+    return _ONLY_LISTED if is_listed else _PROMPT_NOT_SEEN
 
 
 def _answered_unseen(run: Run) -> bool:

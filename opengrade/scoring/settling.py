@@ -138,7 +138,9 @@ def _unknown(run: Run, why: Source) -> Run:
 
 def _lacks_ids(item: DatasetItemResponse, run: Run) -> bool:
     """Whether the gold is ids, and the sources beside the answer are bare texts."""
-    if run.evidence is None or not run.evidence.only_returned or not run.documents:
+    if run.evidence is None or not (
+        run.evidence.only_returned and run.evidence.prompts and run.documents
+    ):
         return False
     gold = gold_grades(item)
     return bool(gold) and not any(d.id or d.metadata or d.text in gold for d in run.documents)

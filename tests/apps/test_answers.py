@@ -279,3 +279,33 @@ def test_a_status_is_not_the_answer_beside_a_brief_reply_from_the_documents(read
         return {"result": f"Found {len(search(question))} documents", "x": model(NOTE, "Paris")}
 
     assert read(ask) is None
+
+
+@pytest.mark.parametrize("key", ["output", "result", "response"])
+@pytest.mark.parametrize("status", ["ok", "Query processed"])
+def test_a_status_is_not_the_answer_beside_a_brief_reply_with_no_search_seen(read, key, status):
+    assert read(lambda question: {key: status, "x": model(NOTE, "Paris")}) is None
+
+
+def test_a_fixed_text_is_the_answer_beside_a_graders_verdict(read):
+    def ask(question):
+        search(question)
+        return {"result": "I found nothing.", "docs_relevant": model(NOTE, "no")}
+
+    assert read(ask) == "I found nothing."
+
+
+@pytest.mark.parametrize(
+    ("output", "answer"),
+    [
+        ({"message": "Query processed", "data": {"answer": "Paris"}}, "Paris"),
+        ({"message": "Query processed", "data": {"text": "Paris"}}, "Paris"),
+        ({"result": "success", "payload": {"answer": "Paris"}}, "Paris"),
+        ({"message": "Query processed", "data": "Paris"}, None),
+        ({"message": "Paris", "data": {"sources": HITS}}, "Paris"),
+        ({"message": "Paris", "data": HITS}, "Paris"),
+        ({"response": "Paris", "data": {"message": "Query processed"}}, "Paris"),
+    ],
+)
+def test_an_envelopes_status_is_not_the_answer(read, output, answer):
+    assert read(lambda question: output) == answer

@@ -21,6 +21,7 @@ from tests.apps.serving import address_of, served
 ROW = {"input": "Capital?", "expected_output": "It is Paris.", "expected_doc_ids": ["fr"]}
 TURNS = [{"role": "user", "content": "I mean France."}, {"role": "assistant", "content": "Right."}]
 HIT = {"id": "fr", "text": "Paris has been the capital of France since the tenth century."}
+CITIES = ["Marseille", "Strasbourg", "Bordeaux"]
 KEY = "correct-horse-battery"
 
 
@@ -125,6 +126,32 @@ def test_the_prompt_outweighs_the_sources_that_a_reply_lists(og):
 
     assert run_of(og, task).documents is None
     assert [d["id"] for d in run_of(og, task, corpus=[HIT]).documents] == ["fr"]
+
+
+def test_sources_that_are_only_those_cited_are_not_taken_for_the_search(og):
+    texts = [f"{city} is a city that many travellers go to see in the spring." for city in CITIES]
+    pages = [HIT, *({"id": str(n), "text": text} for n, text in enumerate(texts))]
+    model = opengrade.trace(kind="LLM")(lambda prompt: "It is Paris, by all accounts.")
+    api = FastAPI()
+
+    @api.post("/")
+    def ask(body: dict):
+        found = [HIT, pages[1 + int(body["question"])]]
+        return {"answer": model("\n".join(one["text"] for one in found)), "sources": [HIT]}
+
+    rows = [{"input": str(n), "expected_doc_ids": [str(n)]} for n in range(3)]
+    setup = {"dataset": rows, "task": http(api), "metrics": ["hit@2"]}
+    unknown = og.evaluate(**setup)
+    assert unknown.metrics["hit@2"] is None
+    assert "corpus=" in unknown.summary()
+    assert og.evaluate(corpus=pages, **setup).metrics["hit@2"] == 1
+
+
+def test_with_no_prompt_seen_the_summary_says_that_the_sources_may_be_a_part(og):
+    task = http(replying({"answer": "It is Rome.", "sources": ["it"]}))
+    result = og.evaluate(dataset=[ROW], task=task, metrics=["hit@1"])
+    assert result.metrics["hit@1"] == 0
+    assert "only those that it cites" in " ".join(result.summary().split())
 
 
 def test_a_template_gets_the_question_the_turns_and_a_session_for_each_run(og):
