@@ -4,6 +4,7 @@ A call that shows both ways counts once. What a model asks for only to give its 
 with structured output, is no tool call.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import takewhile
@@ -16,6 +17,8 @@ from opengrade.models.attributes import TOOL_NAME
 from opengrade.models.plain import plain
 from opengrade.models.tools import ToolCall, is_same_value
 from opengrade.tracing.record import UNSET, Message, ModelCall, Step
+
+_EXCEPTION = re.compile(r"[\w.]{0,80}(?:Error|Exception)[:(]|Traceback \(most recent call last\)")
 
 
 @dataclass(slots=True, eq=False)
@@ -115,10 +118,18 @@ def _requested(request: _Request, step: Step | None) -> ToolCall:
         error = step.error or error
     elif error is None:
         error = why_invalid(request.name, request.arguments, offered_tools(request.call))
+        if error is None and result is not None and _is_caught_error(result.content):
+            error = result.content
     output = UNSET if step is None else step.output
     if output is UNSET and result is not None:
         output = result.content
     return _tool_call(request.name, request.arguments, output, error)
+
+
+def _is_caught_error(result: str) -> bool:
+    """Whether a result is an exception as Python writes one, or JSON that states an error."""
+    data = parsed(result)
+    return bool(data.get("error") if isinstance(data, dict) else _EXCEPTION.match(result))
 
 
 def _executed(step: Step) -> ToolCall:

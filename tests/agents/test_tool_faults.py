@@ -1,6 +1,7 @@
 """Faults planted in one agent, written three ways, against a mock of the provider."""
 
 import json
+import traceback
 
 import pytest
 
@@ -30,7 +31,7 @@ def refund_order(order_id: str) -> str:
     return "The order was refunded in full."
 
 
-def plain_loop(url):
+def plain_loop(url, as_result=repr):
     client = pytest.importorskip("openai").OpenAI(base_url=url, api_key="none")
     functions = {one.__name__: one for one in (order_status, refund_order)}
     fields = {"order_id": {"type": "string"}}
@@ -48,7 +49,7 @@ def plain_loop(url):
                 try:
                     result = functions[call.function.name](**json.loads(call.function.arguments))
                 except Exception as error:
-                    result = repr(error)
+                    result = as_result(error)
                 messages.append({"role": "tool", "tool_call_id": call.id, "content": result})
 
     return ask
@@ -129,6 +130,26 @@ def test_an_answer_that_ignores_the_right_tools_result_is_a_bad_answer(og, endpo
     result = og.evaluate(dataset=ROWS, task=build(endpoint.url), metrics=METRICS)
     assert (result.metrics["tool_match"], result.metrics["context_overlap"]) == (1, 0)
     assert {run.diagnosis for run in result.items} == {"bad_answer"}
+
+
+@pytest.mark.parametrize(
+    ("as_result", "success"),
+    [
+        (repr, 0),
+        ("Error: {}".format, 0),
+        (lambda error: f"{type(error).__name__}: {error}", 0),
+        (lambda error: traceback.format_exc(), 0),
+        (lambda error: json.dumps({"error": str(error)}), 0),
+        (lambda error: json.dumps({"error": None, "status": "sent"}), 1),
+        (lambda error: "Error codes are listed on page 3: see KeyError(key).", 1),
+    ],
+)
+def test_an_exception_that_a_plain_loop_sends_back_is_a_failed_call(
+    og, endpoint, as_result, success
+):
+    script(endpoint, lambda order: rightly("broken"))
+    result = og.evaluate(dataset=ROWS[:1], task=plain_loop(endpoint.url, as_result))
+    assert result.metrics["tool_call_success"] == success
 
 
 def test_an_error_that_llama_index_handles_is_a_failed_call(og, endpoint):
