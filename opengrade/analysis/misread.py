@@ -53,3 +53,8 @@ def may_be_misread(
         return True
     # A pattern may have matched thoughts or an empty answer, and its scores wouldn't show it.
     return spec.kind == "regex" or bool(new.has_thoughts)
+
+
+def may_hide_thoughts(spec: MetricSpec, old: AnswerFacts) -> bool:
+    """Whether thoughts that nothing shows any more may have lowered an old metric's scores."""
+    return has_old_reader(spec) and old.has_thoughts is None

@@ -7,6 +7,7 @@ import numpy as np
 from opengrade.analysis.conversations import caution
 from opengrade.analysis.direction import how_to_declare
 from opengrade.analysis.identifiers import derived_id
+from opengrade.analysis.misread import may_hide_thoughts
 from opengrade.analysis.pairing import Pairing
 from opengrade.analysis.sheet import ScoreSheet
 from opengrade.analysis.summary import floats, mean, per_unit
@@ -17,6 +18,10 @@ from opengrade.stats.paired import PairedTest, differences, paired_test
 
 MIN_PAIRS = 5
 _NEW_MEANING = "its meaning differs between the versions of Opengrade that scored the two"
+_THOUGHTS_UNKNOWN = (
+    "it rose clearly, but Opengrade 0.1.0 graded <think> tags too, and the baseline has no answers "
+    "to show whether they had any; remake the baseline"
+)
 
 
 def compare_metric(
@@ -88,7 +93,15 @@ def _why_withheld(pairing: Pairing, name: str, status: str) -> str | None:
         return "it moved clearly, but is no measure of quality"
     if status == "improved" and _crashes_flatter(pairing, name):
         return "the candidate had task errors, which make this metric look better"
+    if status == "improved" and _old_reader_flatters(pairing, name):
+        return _THOUGHTS_UNKNOWN
     return None
+
+
+def _old_reader_flatters(pairing: Pairing, name: str) -> bool:
+    """Whether the gain may be only that thoughts are no longer graded."""
+    baseline, is_new = pairing.baseline, pairing.candidate.spec(name).named is not None
+    return is_new and may_hide_thoughts(baseline.spec(name), baseline.answers)
 
 
 def _counts(ours: Floats, theirs: Floats, lower: bool) -> dict[str, Any]:

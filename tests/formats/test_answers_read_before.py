@@ -10,6 +10,8 @@ METRICS = ["exact_match", {"kind": "regex", "config": {"pattern": "^(?!.*sorry)"
 APPS = {
     "plain": lambda item: f"a{item.id}",
     "thinks": lambda item: f"<think>sorry</think>a{item.id}",
+    "thinks at times": lambda item: "<think>Hm.</think>" * (int(item.id) > 1) + f"a{item.id}",
+    "mostly wrong": lambda item: "No. " * (int(item.id) > 1) + f"a{item.id}",
     "half empty": lambda item: f"a{item.id}" * (int(item.id) % 2),
 }
 
@@ -52,6 +54,26 @@ def test_scores_that_may_have_changed_are_not_compared(
     gate = result.check({"regression": {}})
     assert gate.passed != bool(refused)
     assert ("Update the baseline" in str(gate)) == bool(refused)
+
+
+@pytest.mark.parametrize(
+    ("before", "include_content", "now", "status"),
+    [
+        ("thinks at times", False, "plain", "unavailable"),
+        ("mostly wrong", True, "plain", "improved"),
+        ("plain", False, "mostly wrong", "regression"),
+    ],
+)
+def test_a_gain_over_answers_that_may_have_had_thoughts_is_no_verdict(
+    og, released, tmp_path, before, include_content, now, status
+):
+    path = tmp_path / "baseline.json"
+    og.export_experiment(released(before), path, include_content=include_content)
+    result = og.evaluate(dataset=ROWS, task=APPS[now], metrics=METRICS, baseline=path)
+    rows = [row for row in result.comparison.metrics if row.evaluator_name == "exact_match"]
+    assert {row.status for row in rows} == {status}
+    gate = result.check({"regression": {"metrics": ["exact_match"]}})
+    assert gate.passed == (status != "regression")
 
 
 def test_scoring_the_baseline_again_makes_it_comparable(og, released):
