@@ -30,9 +30,12 @@ _ONE_COLUMN = "\x1f"
 _DOS_END = b"\x1a"
 _NOT_SAVED_BY_EDITORS = (
     *("hz", "utf-7", "hp-roman8", "johab", "cp1140", "cp424", "cp500", "cp875", "cp1026", "cp273"),
+    "cp437",  # cp850 reads its letters alike
     *(f"iso8859-{part}" for part in (3, 4, 10, 14, 15, 16)),
 )
 """Encodings that spreadsheets don't offer by default, and that their files can pass for."""
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]")
+_SAMPLE_REACH = 12
 _PREVIEW = 500_000
 _LIST_MARK = re.compile(r"(?:[-*•]|\d+[.)])\s+")
 _SPACE = re.compile(r"[\s\ufeff]*")
@@ -52,8 +55,18 @@ def read_text(path: Path, encoding: str | None = None) -> tuple[str, list[str]]:
     except (LookupError, UnicodeError):
         raise DatasetError(f"{encoding!r} is no encoding. Give one such as 'cp1250'.") from None
     is_certain = is_given or encoding.lower().startswith(("utf", "ascii"))
-    notes = [] if is_certain else [f"{path.name} is not UTF-8 and was read as {encoding}."]
+    notes = [] if is_certain else [_guess_note(path, encoding, text)]
     return (re.sub(r"\r(?:\r?\n)?", "\n", text) if "\r" in text else text), notes
+
+
+def _guess_note(path: Path, encoding: str, text: str) -> str:
+    """Name the encoding, and show a word that it decided, so that a wrong guess can be seen."""
+    at = found.start() if (found := _NOT_ASCII.search(text)) else 0
+    sample = text[max(0, at - _SAMPLE_REACH) : at + _SAMPLE_REACH]
+    return (
+        f"{path.name} is not UTF-8 and was read as {encoding}, as in {sample!r}. If that is "
+        "garbled, save it as UTF-8 or pass encoding= to load_dataset."
+    )
 
 
 def _detected_encoding(data: bytes, path: Path) -> str:

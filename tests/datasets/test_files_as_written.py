@@ -253,6 +253,8 @@ def test_any_id_of_a_group_of_alternatives_serves_for_the_group(og, tmp_path, su
         ("返品期間は①？", "30日", "cp932"),
         ("Dov'è la città?", "Là", "cp1252"),
         ("How much of the order is refunded?", "About ½ of it", "cp1252"),
+        ("Hvad koster det?", "Én krone", "cp1252"),
+        ("Wer ist zuständig?", "Herr Müller", "cp437"),
         ("Où est le café?", "À côté", "mac_roman"),
     ],
 )
@@ -262,6 +264,14 @@ def test_one_row_from_excel_is_read_in_its_own_encoding(tmp_path, question, answ
     assert [(item.input, item.expected_output) for item in load_dataset(path)] == [
         (question, answer)
     ]
+
+
+def test_a_guessed_encoding_is_shown_with_a_word_that_it_decided(tmp_path):
+    path = tmp_path / "set.csv"
+    path.write_bytes("question;answer\r\nWho signs the forms?;Ask Müller\r\n".encode("cp1252"))
+    (note,) = load_dataset(path).notes
+    assert "Müller" in note
+    assert "encoding=" in note
 
 
 def test_parquet_with_text_as_bytes_and_short_floats(tmp_path):
