@@ -146,6 +146,7 @@ def evaluate_everything(og, marks, app):
         for item in second.items():
             with second.run(item) as run:
                 documents = [marks.text("bareString"), "退款需要Private9unspaced9一周", "a"]
+                documents.insert(0, "Private9address9@example.com")
                 run.log(marks.text("logged"), documents=documents, context=marks.record("context"))
     og.client.experiments.set_alias("main", first.id, marks.secret("aliasNote"))
 

@@ -23,7 +23,6 @@ CONTENT_NOTE = "content"
 """Key in `ExperimentResponse.notes` of an experiment that was stored without its text."""
 is_name = re.compile(r"[A-Za-z_][\w.@-]{0,63}", re.ASCII).fullmatch
 """Whether a key or label is one short word as programs write them, which no sentence is."""
-_LOOKS_LIKE_AN_ID = re.compile(r"[!-~]{1,200}").fullmatch
 _READ_LATER = (LACKS, "n_quotes")
 IsGold = Callable[[str], object]
 
@@ -121,6 +120,5 @@ def _hide_document(document: Document, id_fields: Collection[str], is_gold: IsGo
         return hidden
     if SOURCE_ID not in id_fields:
         return replace(hidden, source_id=None)
-    # A passage among ids gives way to its hash, which ranks and repeats as it did.
-    is_id = _LOOKS_LIKE_AN_ID(text) or is_gold(text)
-    return hidden if is_id else replace(hidden, source_id=digest(text))
+    # Only the gold can tell an id from a text. A hash ranks and repeats as the string did.
+    return hidden if is_gold(text) else replace(hidden, source_id=digest(text))
