@@ -4,14 +4,10 @@ For a long run under a cap on memory: `python -m tests.integrations.wire.fuzz SE
 `tests/wild` on the path.
 """
 
-import copy
 import gzip
 import itertools
 import json
 import math
-import random
-import sys
-import time
 
 import mock_provider as mock
 
@@ -24,10 +20,9 @@ from opengrade.integrations.wire.requests import Url, read_request
 from opengrade.integrations.wire.steps import EmbeddingStep, ModelStep
 from opengrade.tracing.record import RunRecord, Step, current_step
 from opengrade.tracing.spans import to_span
+from tests.fuzzing import damaged, main, scratched
 from tests.integrations.wire.test_formats import TOOL_ROUNDS, USAGES
 
-ODD = [None, True, -1, 0, 2**63, 1e308, 0.5, "", "x", "</think>", "{", [], {}, [[]], [None], [1]]
-ODD += ["half \ud83d", math.nan, math.inf, 10**400]
 AWS = "application/vnd.amazon.eventstream"
 WRITERS = {
     "openai": lambda reply: mock._openai_chat(reply, True),
@@ -61,34 +56,6 @@ def samples():
 SAMPLES = list(samples())
 
 
-def places(value):
-    """Every container in the data, with each of its keys."""
-    keys = value if isinstance(value, dict) else range(len(value)) if type(value) is list else ()
-    for key in keys:
-        yield value, key
-        yield from places(value[key])
-
-
-def damaged(rng, value):
-    value = copy.deepcopy(value)
-    for _ in range(rng.choice([0, 1, 1, 2, 5])):
-        if not (found := list(places(value))):
-            break
-        (holder, key), (other, other_key) = rng.choice(found), rng.choice(found)
-        match rng.randrange(5):
-            case 0:
-                del holder[key]
-            case 1:
-                holder[key] = copy.deepcopy(other[other_key])
-            case 2:
-                for _ in range(rng.choice([1, 1, 1, 1, 270])):
-                    holder[key] = rng.choice([[holder[key]], {"content": holder[key]}])
-                break
-            case _:
-                holder[key] = copy.deepcopy(rng.choice(ODD))
-    return value
-
-
 def framed(rng, events):
     """The events in one of the framings, and its content type."""
     events = events if isinstance(events, list) else [events]
@@ -101,20 +68,7 @@ def framed(rng, events):
     return "\n".join(texts).encode(), "application/json"
 
 
-def scratched(rng, data):
-    if rng.random() < 0.7:
-        return data
-    start = rng.randint(0, len(data))
-    end = rng.choice([start, start + 1, start + 9, len(data)])
-    return (
-        data[:start]
-        + rng.choice([b"", b"\n", b"\xff\xff\xff\xff", b"\0" * 4, b"[" * 2000])
-        + data[end:]
-    )
-
-
-def read_one(seed):
-    rng = random.Random(seed)
+def exchanges(rng, folder):
     path, body, events = rng.choice(SAMPLES)
     sent = scratched(rng, json.dumps(damaged(rng, body)).encode())
     if (request := read_request(Url("host", None, path, ""), lambda: sent)) is None:
@@ -152,14 +106,4 @@ def check(step):
 
 
 if __name__ == "__main__":
-    import resource
-
-    resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30))
-    deadline, seed, failures = time.monotonic() + float(sys.argv[1]), 0, {}
-    while time.monotonic() < deadline:
-        try:
-            read_one(seed := seed + 1)
-        except Exception as error:
-            failures.setdefault(repr(error)[:100], seed)
-    print(f"{seed:,} cases. Failures, with a seed for each: {failures}")
-    sys.exit(bool(failures))
+    main([exchanges])
