@@ -5,16 +5,18 @@ off those lines, so a diff of two exports shows the items whose results changed.
 """
 
 import json
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from functools import cache
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import orjson
 from pydantic import TypeAdapter
 
 from opengrade.metrics.paths import GoldIds
+from opengrade.models.documents import Document
 from opengrade.models.experiments import RESUMED_NOTE, ExperimentResponse
 from opengrade.models.gold import gold_fingerprint
 from opengrade.models.items import DatasetItemResponse, gold_grades
@@ -41,6 +43,9 @@ _RUN = (
 )
 _SCORE = ("value", "label", "explanation", "metadata")
 _USUAL_ITEM, _USUAL_RUN = DatasetItemResponse.model_construct(id=""), Run("")
+Record = TypeVar("Record")
+Batch = tuple[list[DatasetItemResponse], list[Run]]
+"""Some items in dataset order, and their runs in any."""
 
 
 class ExportError(ValueError):
@@ -57,18 +62,14 @@ class Export:
 
 
 def write_export(
-    experiment: ExperimentResponse,
-    runs_by_item: Iterable[tuple[DatasetItemResponse, list[Run]]],
-    *,
-    include_content: bool,
+    experiment: ExperimentResponse, batches: Iterable[Batch], *, include_content: bool
 ) -> bytes:
-    """Equal experiments give equal bytes."""
+    """Equal experiments give equal bytes. The runs are used up."""
     lines, latencies = [], []
-    for item, runs in runs_by_item:
-        line = _item(item, experiment, include_content)
-        line["runs"] = [_run(run, item, experiment, include_content) for run in scrub_runs(runs)]
-        lines.append(dumps(line))
-        latencies += [run.latency_ms and round(run.latency_ms, 3) for run in runs]
+    for batch in batches:
+        for line, runs in _lines(*batch, experiment, include_content):
+            lines.append(dumps(line))
+            latencies += [run.latency_ms and round(run.latency_ms, 3) for run in runs]
     settings = without_secrets(experiment.model_dump(mode="json", include=_SETTINGS))
     if resumes := {k: v for k, v in experiment.notes.items() if k.startswith(RESUMED_NOTE)}:
         settings["notes"] = resumes
@@ -115,31 +116,48 @@ def _damaged(path: Path, why: str) -> ExportError:
 
 def _checksum(data: bytes) -> str:
     """Of the values, so that line ends, a BOM or a formatter that writes 1.0 as 1 don't matter."""
-    content = json.loads(data, parse_int=float)
+    content = json.loads(data, parse_int=float, object_hook=_packed_if_line)
     parts = content if isinstance(content, dict) else {}
     return digest([parts.get(key) for key in ("experiment", "latency_ms", "items")])
 
 
-def _item(item: DatasetItemResponse, experiment: ExperimentResponse, full: bool) -> dict[str, Any]:
-    kept = item if full else hide_item(item, [experiment.group_by] if experiment.group_by else [])
-    return {"id": item.id} | _unusual(scrub_items([kept])[0], _USUAL_ITEM, _ITEM)
+def _packed_if_line(fields: dict[str, Any]) -> Any:
+    """Turn an item's line back into the JSON that `digest` would make of it, to save memory."""
+    is_line = "runs" in fields and "items" not in fields
+    return orjson.Fragment(dumps(fields, sort_keys=True)) if is_line else fields
+
+
+def _lines(
+    items: list[DatasetItemResponse], runs: list[Run], experiment: ExperimentResponse, full: bool
+) -> Iterator[tuple[dict[str, Any], list[Run]]]:
+    """Each item's line, and the runs that are on it."""
+    by_item: dict[str, list[Run]] = {item.id: [] for item in items}
+    for run in sorted(scrub_runs(runs), key=attrgetter("repeat")):
+        by_item[run.item_id].append(run)
+    groups = [experiment.group_by] if experiment.group_by else []
+    kept = scrub_items(items if full else [hide_item(item, groups) for item in items])
+    for item, shown in zip(items, kept, strict=True):
+        line = {"id": item.id} | _unusual(shown, _USUAL_ITEM, _ITEM)
+        line["runs"] = [_run(run, item, experiment, full) for run in by_item[item.id]]
+        yield line, by_item[item.id]
 
 
 def _run(
     run: Run, item: DatasetItemResponse, experiment: ExperimentResponse, full: bool
 ) -> dict[str, Any]:
-    field, scores, found = experiment.id_field, run.scores, run.documents
+    """A run as it is written. This changes `run`."""
+    field, scores = experiment.id_field, run.scores
     if not full:  # only ids, values and labels are written of the parts left out here
-        unscored = {name: score for name, score in scores.items() if score.value is None}
-        is_gold = GoldIds(gold_grades(item)).meant_by
-        run = hide_run(replace(run, scores=unscored, stages=[], evidence=None), [field], is_gold)
-        scores, found = scores | run.scores, run.documents
-    context = {key: value for key, value in run.context.items() if key != "latency_ms"}
+        run.scores = {name: score for name, score in scores.items() if score.value is None}
+        run.stages, run.evidence = [], None
+        run = hide_run(run, [field], lambda id_: GoldIds(gold_grades(item)).meant_by(id_))
+        scores = scores | run.scores
+    run.context.pop("latency_ms", None)
     fields: dict[str, Any] = {"repeat": run.repeat} if run.repeat else {}
     fields["scores"] = {name: _score(scores[name], full) for name in sorted(scores)}
-    fields |= _unusual(replace(run, context=context), _USUAL_RUN, _RUN)
-    if found is not None:
-        fields["documents"] = [d.as_dict(field) if full else d.id_at(field) for d in found]
+    fields |= _unusual(run, _USUAL_RUN, _RUN)
+    if run.documents is not None:
+        fields["documents"] = [d.as_dict(field) if full else d.id_at(field) for d in run.documents]
     return fields
 
 
@@ -158,23 +176,46 @@ def _parse(content: dict[str, Any]) -> Export:
     lines = content["items"]
     facts = dict.fromkeys(_LOCAL, "") | {"status": "completed", "n_items": len(lines)}
     experiment = ExperimentResponse.model_validate(content["experiment"] | facts)
-    runs = [_parse_run(line["id"], **run) for line in lines for run in line.get("runs", ())]
+    items, runs = [], []
+    lines.reverse()
+    while lines:  # each line is freed as it is read, so that both are never held
+        line = lines.pop()
+        runs += [_parse_run(line["id"], **run) for run in line.get("runs", ())]
+        items.append(DatasetItemResponse.model_validate(line))
+        gold_fingerprint(items[-1])  # raises if its gold ids are neither a list nor grades
     for run, latency in zip(runs, content["latency_ms"], strict=True):
         run.latency_ms = None if latency is None else float(latency)
-    items = list(map(DatasetItemResponse.model_validate, lines))
-    for item in items:
-        gold_fingerprint(item)  # raises if its gold ids are neither a list nor grades
     return Export(experiment, items, runs, content["checksum"])
 
 
 def _parse_run(item_id: str, scores: Any, documents: Any = None, **fields: Any) -> Run:
-    fields["scores"] = {name: dict(zip(_SCORE, s, strict=False)) for name, s in scores.items()}
+    fields["scores"] = {name: _parse_score(*score) for name, score in scores.items()}
     if documents is not None:
-        fields["documents"] = [d if type(d) is dict else {"id": d, "text": ""} for d in documents]
+        fields["documents"] = [d if type(d) is dict else _hidden_document(d) for d in documents]
     fields["context"] = plain(fields.get("context", {}))
-    return _run_reader().validate_python(fields | {"item_id": item_id})
+    return _checked(Run, fields | {"item_id": item_id})
+
+
+def _parse_score(*parts: Any) -> Score | dict[str, Any]:
+    return _hidden_score(*parts) if len(parts) == 2 else dict(zip(_SCORE, parts, strict=False))
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _hidden_score(value: Any, label: Any) -> Score:
+    """Runs share those that are alike, which leaves the garbage collector less to go through."""
+    return _checked(Score, {"value": value, "label": label})
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _hidden_document(id_: Any) -> Document:
+    return _checked(Document, {"id": id_, "text": ""})
+
+
+def _checked(kind: type[Record], fields: dict[str, Any]) -> Record:
+    record: Record = _reader(kind).validate_python(fields)
+    return record
 
 
 @cache
-def _run_reader() -> TypeAdapter[Run]:
-    return TypeAdapter(Run)
+def _reader(kind: type) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)

@@ -3,17 +3,14 @@
 import csv
 import io
 from collections.abc import Iterator
-from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 from opengrade.models.base import new_id
 from opengrade.models.experiments import ExperimentResponse
-from opengrade.models.items import DatasetItemResponse
 from opengrade.models.plain import dumps
-from opengrade.models.runs import Run
 from opengrade.models.secrets import scrub
-from opengrade.results.exchange import write_export
+from opengrade.results.exchange import Batch, write_export
 from opengrade.results.experiment import ExperimentResult
 from opengrade.results.lookup import find_experiment
 from opengrade.results.stored import load_result
@@ -21,7 +18,7 @@ from opengrade.runtime.instance import Runtime
 from opengrade.store.protocol import Store
 
 DATA_FORMATS = ("json", "csv", "jsonl")
-_BATCH = 500
+_BATCH = 200
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
 
@@ -36,21 +33,16 @@ def data_bytes(runtime: Runtime, ref: Any, format: str, include_content: bool) -
             f"{experiment.name!r} is not finished ({experiment.status}), so it can't be a "
             "baseline. Resume it, or export what it has as csv or jsonl."
         )
-    records = _runs_by_item(runtime.store, experiment)
-    return write_export(experiment, records, include_content=include_content)
+    batches = _batches(runtime.store, experiment)
+    return write_export(experiment, batches, include_content=include_content)
 
 
-def _runs_by_item(
-    store: Store, experiment: ExperimentResponse
-) -> Iterator[tuple[DatasetItemResponse, list[Run]]]:
-    """Read each item's runs in dataset order, a batch at a time to bound memory."""
+def _batches(store: Store, experiment: ExperimentResponse) -> Iterator[Batch]:
+    """Read the items in dataset order with their runs, a few at a time to bound memory."""
     items = store.get_items(experiment.dataset_id)
-    for start in range(0, len(items), _BATCH):
-        batch = items[start : start + _BATCH]
-        runs: dict[str, list[Run]] = {item.id: [] for item in batch}
-        for run in sorted(store.get_runs(experiment.id, list(runs)), key=attrgetter("repeat")):
-            runs[run.item_id].append(run)
-        yield from zip(batch, runs.values(), strict=True)
+    while batch := items[:_BATCH]:
+        del items[:_BATCH]
+        yield batch, store.get_runs(experiment.id, [item.id for item in batch])
 
 
 def write_file(path: Path, data: bytes) -> None:
