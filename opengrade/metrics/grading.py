@@ -20,6 +20,7 @@ from opengrade.models.scores import (
     LACKS,
     PASS,
     SKIPPED,
+    ZERO_AND_ONE,
     MetricSpec,
     Score,
     name_prefers_lower,
@@ -29,9 +30,6 @@ from opengrade.models.secrets import describe_error, scrub, scrub_text
 _LABELS = frozenset({PASS, FAIL, SKIPPED, ERROR})
 _NUMBERS = (bool, float, int)
 _SKIPPED = Score(None, SKIPPED)
-_ZERO_AND_ONE = {
-    (value, label): Score(value, label) for value in (0.0, 1.0) for label in (PASS, FAIL)
-}
 _NO_RESULT = "The task gave no result."
 _FAILED = Score(0.0, FAIL, _NO_RESULT)
 _NO_VALUE = Score(None, SKIPPED, _NO_RESULT)
@@ -195,11 +193,11 @@ def read_score(result: Any, spec: MetricSpec) -> Score:
 
 def _label_number(result: Any, spec: MetricSpec) -> Score:
     if type(result) is bool:
-        return _ZERO_AND_ONE[result, _pass_or_fail(result, spec)]
+        return ZERO_AND_ONE[result, _pass_or_fail(result, spec)]
     if (value := _number(result)) is None:
         return Score(None, ERROR, _unusable(result))
     label = _pass_or_fail(result if type(result) is int else value, spec)
-    return _ZERO_AND_ONE.get((value, label)) or Score(value, label)
+    return ZERO_AND_ONE.get((value, label)) or Score(value, label)
 
 
 def _clean_score(score: Score, spec: MetricSpec) -> Score:
@@ -222,6 +220,8 @@ def _clean_score(score: Score, spec: MetricSpec) -> Score:
         return Score(None, graded.label, graded.explanation or explanation, metadata)
     if label is None or (label == PASS and spec.threshold is not None):
         label = graded.label
+    if label == graded.label and explanation is None and not metadata:
+        return graded
     return Score(graded.value, label, explanation, metadata)
 
 

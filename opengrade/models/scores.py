@@ -47,6 +47,12 @@ class Score:
     metadata: dict[str, Any] = field(default_factory=dict)
 
 
+ZERO_AND_ONE: dict[tuple[float, str], Score] = {
+    (value, label): Score(value, label) for value in (0.0, 1.0) for label in (PASS, FAIL)
+}
+"""The commonest scores, by value and label. Runs share these objects."""
+
+
 @dataclass(frozen=True, slots=True)
 class Sample:
     """What a metric of one parameter gets. `context` is the run's, `metadata` the item's."""

@@ -1,6 +1,6 @@
 """Reading experiments back from the store."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -82,17 +82,21 @@ def save_sheet(
 def load_result(runtime: Runtime, experiment: ExperimentResponse) -> ExperimentResult:
     """Read a whole experiment as users see it."""
     records = load_records(runtime.store, experiment)
-    links = Links(runtime.settings, experiment.project_id)
-    items = {item.id: item for item in records.items}
-    views = [
-        fill_view(ItemRun(items[run.item_id], run.repeat), run, run.output, experiment, links)
-        for run in records.runs
-        if run.ran
-    ]
     sheet = build_sheet(experiment, records.items, records.runs)
+    views = list(_take_views(records, Links(runtime.settings, experiment.project_id)))
     result = result_of(runtime, sheet, views, records.items)
     result.family = sweep_size(runtime.store, experiment)
     return result
+
+
+def _take_views(records: Records, links: Links) -> Iterator[ItemRun]:
+    """Empty `records.runs`, freeing each run as its view is made, so that both are never held."""
+    items = {item.id: item for item in records.items}
+    records.runs.reverse()
+    while records.runs:
+        if (run := records.runs.pop()).ran:
+            view = ItemRun(items[run.item_id], run.repeat)
+            yield fill_view(view, run, run.output, records.experiment, links)
 
 
 def sweep_size(store: Store, experiment: ExperimentResponse) -> int:

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from opengrade.models.documents import Document, Stage
 from opengrade.models.evidence import to_evidence
 from opengrade.models.runs import Run
-from opengrade.models.scores import Score
+from opengrade.models.scores import ZERO_AND_ONE, Score
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -22,7 +22,7 @@ def load_model(kind: type[Model], body: bytes, **overrides: Any) -> Model:
 
 def to_run(fields: dict[str, Any]) -> Run:
     run = Run(**fields)
-    run.scores = {name: Score(**score) for name, score in fields["scores"].items()}
+    run.scores = {name: _to_score(score) for name, score in fields["scores"].items()}
     if run.documents:
         run.documents = [Document(**document) for document in fields["documents"]]
     if run.stages:
@@ -30,6 +30,12 @@ def to_run(fields: dict[str, Any]) -> Run:
     if run.evidence:
         run.evidence = to_evidence(fields["evidence"])
     return run
+
+
+def _to_score(fields: dict[str, Any]) -> Score:
+    if fields.get("explanation") is not None or fields.get("metadata"):
+        return Score(**fields)
+    return ZERO_AND_ONE.get((fields["value"], fields["label"])) or Score(**fields)
 
 
 def to_stages(stages: list[dict[str, Any]]) -> list[Stage]:

@@ -46,9 +46,8 @@ class Rescoring:
         self.runs = _unscored_copies(records)
         """Copies of the stored runs, which hold only this call's scores."""
         self.successes = [subject for subject in self.runs if subject.run.error is None]
-        for subject in self.successes:
-            subject.case = self._coordinator.case_of(subject)
-        self._cases = [subject.case for subject in self.successes if subject.case]
+        self._mapped_cases: dict[RunToScore, Case] = {}
+        """With a key mapping, each run's case, so that its functions are called once a run."""
         self.specs: list[MetricSpec] = []
         self.unmapped: list[str] = []
         """The names in the key mapping whose source no run has."""
@@ -80,7 +79,7 @@ class Rescoring:
 
     def test_results(self) -> list[TestResult]:
         """Return this call's scores of the runs that succeeded, in Opik's shape."""
-        return list(map(self._test_result, self.successes, self._cases))
+        return list(map(self._test_result, self.successes))
 
     def _save(self, changed: list[RunToScore]) -> None:
         """Store the scores so far of each slow metric that has given one. The others are free."""
@@ -108,11 +107,12 @@ class Rescoring:
         store, id_, usage = self._runtime.store, self._experiment.id, self._judge.usage()
         added, earlier = usage - self._recorded_usage, store.get_experiment(id_).judge_usage
         total = added if earlier is None else earlier + added
-        store.update_experiment(id_, plain({"judge_usage": total}))
+        self.writer.update_experiment(plain({"judge_usage": total}))
         self._recorded_usage = usage
 
-    def _test_result(self, subject: RunToScore, case: Case) -> TestResult:
+    def _test_result(self, subject: RunToScore) -> TestResult:
         run, binding = subject.run, self._binding
+        case = self._mapped_cases.get(subject) or self._coordinator.case_of(subject)
         test_case = TestCase(
             run.trace_id,
             run.item_id,
@@ -128,15 +128,22 @@ class Rescoring:
         return TestResult(test_case, scores, run.repeat, seconds, subject.scoring_seconds)
 
     def _check(self, scorers: Sequence[Scorer]) -> None:
-        cases = [case for case in self._cases if not case.unknown_documents] or self._cases
-        if self._binding.key_mapping:
-            # A mapping function that raises does so now, and not after the scoring was paid for.
-            seen = set[str]().union(*map(self._binding.values, cases))
-            self.unmapped = [name for name in self._binding.key_mapping if name not in seen]
+        """Find out now, and not after the scoring was paid for, whether a run lacks an argument."""
+        mapping = self._binding.key_mapping
+        if not mapping and all(scorer.check is None for scorer in scorers):
+            return
+        cases = {subject: self._coordinator.case_of(subject) for subject in self.successes}
+        for subject, case in cases.items():
+            subject.case = case
+        known = [case for case in cases.values() if not case.unknown_documents] or cases.values()
+        if mapping:
+            self._mapped_cases = cases
+            seen = set[str]().union(*map(self._binding.values, known))
+            self.unmapped = [name for name in mapping if name not in seen]
         for scorer in scorers:
             if scorer.check is not None:
                 # An item with no reference is skipped, unless none has one.
-                for case in [case for case in cases if not scorer.lacks(case.item)] or cases:
+                for case in [case for case in known if not scorer.lacks(case.item)] or known:
                     scorer.check(case)
 
     def _load_spans(self, run: Run) -> list[Span]:

@@ -9,9 +9,11 @@ from taking them for this re-scoring's: a metric's helper function may have been
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 from opengrade.analysis.sheet import ScoreSheet, build_sheet
 from opengrade.models.errors import OpengradeConnectionError
+from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.privacy import CONTENT_NOTE, hide_scores
 from opengrade.models.runs import RunScores
 from opengrade.models.scores import ERROR, MetricSpec, Score
@@ -38,18 +40,24 @@ class ScoreWriter:
         self._stored_runs = {(run.item_id, run.repeat): run for run in records.runs}
         self._old_specs = {spec.name: spec for spec in self._experiment.metrics}
         self._begun: set[str] = set()
+        self._revision = self._experiment.revision
+        """What the stored revision is if nobody else has written."""
 
     def mark_old_scores(self, specs: Iterable[MetricSpec]) -> None:
         """Mark the stored scores of these metrics as ones that this re-scoring will replace."""
         names, updates = self._stored_names(specs), []
+        marked: dict[int, Score] = {}  # by the old score's id, since runs share most
         for run in self._records.runs if names else ():
-            old = {name: run.scores[name] for name in names if name in run.scores}
-            marked = {name: _with_mark(score, is_marked=True) for name, score in old.items()}
+            scores = {name: run.scores[name] for name in names if name in run.scores}
+            for name, old in scores.items():
+                if id(old) not in marked:
+                    marked[id(old)] = _with_mark(old, is_marked=True)
+                scores[name] = marked[id(old)]
             updates.append(
-                RunScores(run.item_id, run.repeat, marked, run.diagnosis, run.dropped_by)
+                RunScores(run.item_id, run.repeat, scores, run.diagnosis, run.dropped_by)
             )
         if updates:
-            self._runtime.store.write_scores(self._experiment.id, updates)
+            self._write(updates)
 
     def reached_scores(self, specs: Iterable[MetricSpec]) -> dict[tuple[str, int], Scores]:
         """For each run, the stored scores that the last re-scoring with these metrics made."""
@@ -82,15 +90,14 @@ class ScoreWriter:
 
     def write_part(self, new: NewScores, specs: Sequence[MetricSpec]) -> None:
         """Store the scores of `specs` so far. Unless they have all begun, pass every run."""
-        store, id_ = self._runtime.store, self._experiment.id
         if notes := {_topic(s): _unfinished(s) for s in specs if s.name not in self._begun}:
             with suppress(OpengradeConnectionError):  # the scores must still reach the outbox
-                store.update_experiment(id_, {"notes": notes})
+                self.update_experiment({"notes": notes})
         filled = (
             (subject, {spec.name: scores.get(spec.name, _NOT_REACHED) for spec in specs})
             for subject, scores in new
         )
-        store.write_scores(id_, self._merge(filled, specs), specs)
+        self._write(self._merge(filled, specs), specs)
         self._begun.update(spec.name for spec in specs)
 
     def write_all(
@@ -103,16 +110,26 @@ class ScoreWriter:
         store, before = self._runtime.store, self._experiment
         dropped = self._without_values(unused_names)
         updates = self._merge(new, specs, dropped)
-        is_current = store.get_experiment(before.id).revision == before.revision
-        store.write_scores(before.id, updates, specs)
+        is_current = store.get_experiment(before.id).revision == self._revision
+        self._write(updates, specs)
         after = store.get_experiment(before.id)
         finished = {_topic(spec) for spec in specs} & after.notes.keys()
         if dropped or finished:
             metrics = [spec for spec in after.metrics if spec.name not in dropped]
             changes = {"metrics": metrics, "notes": dict.fromkeys(finished)}
-            after = store.update_experiment(before.id, changes)
+            after = self.update_experiment(changes)
         records = self._records if is_current else load_records(store, after)
         return build_sheet(after, records.items, records.runs)
+
+    def update_experiment(self, changes: dict[str, Any]) -> ExperimentResponse:
+        """Change the experiment, in a way that is not taken for another writer's work."""
+        changed = self._runtime.store.update_experiment(self._experiment.id, changes)
+        self._revision += 1
+        return changed
+
+    def _write(self, updates: Sequence[RunScores], specs: Sequence[MetricSpec] = ()) -> None:
+        self._runtime.store.write_scores(self._experiment.id, updates, specs)
+        self._revision += 2 if specs else 1  # the specs are a change of their own
 
     def _is_unchanged(self, spec: MetricSpec) -> bool:
         return spec.name in self._old_specs and spec.same_settings(self._old_specs[spec.name])

@@ -31,7 +31,7 @@ from opengrade.store.sql.schema import experiments, labels, sheets, storable
 from opengrade.store.sql.tombstones import deleted_among
 
 _REPLACE_BODY = OnConflict(replace=("body",))
-_UPDATES_PER_BATCH = 2048
+_UPDATES_PER_BATCH = 256
 _ROWS_AT_ONCE = 128
 _Encoded = tuple[str, int, bytes, bytes]
 """A run's item id and repeat, its JSON, and that of its stages."""
