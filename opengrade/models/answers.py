@@ -36,7 +36,7 @@ _PROPERTIES = ("answer", "output", "result", "response", "message", "content", "
 _ALTERNATIVES = ("choices", "candidates", "replies")
 _BLOCK_KINDS = ("text", "output_text", "message", "reasoning", "thinking", "tool_use", "tool_call")
 _DOCUMENT_FIELDS = frozenset({"id", "metadata", "page_content", "node", "score"})
-_STATUS_RANKS = tuple(map(answer_rank, ("output", "result", "response")))
+_STATUS_RANKS = tuple(map(answer_rank, ("output", "result", "response", "message")))
 """The names that apps give to a status as well as to an answer."""
 _PAYLOAD_KEYS = ("data", "payload")
 _THREAD_RANK = NAMES_TEXT - 1
@@ -192,11 +192,11 @@ def _in_fields(fields: Mapping[Any, Any], texts: RunTexts, depth: int) -> Any:
 
 def _unless_status(named: _Part, fields: Mapping[Any, Any], texts: RunTexts, depth: int) -> Any:
     """Read `{"message": "Success", "data": ...}`, where the likely name may hold only a status."""
-    payload = next((fields[key] for key in _PAYLOAD_KEYS if fields.get(key)), None)
-    if payload is None or (named.rank <= NAMES_TEXT and named.rank not in _STATUS_RANKS):
+    payload = next((fields[key] for key in _PAYLOAD_KEYS if key in fields), None)
+    if payload is None or named.rank not in _STATUS_RANKS:
         return named.value
     if isinstance(payload, str):
-        return named.value if payload == named.text else None
+        return named.value if payload in ("", named.text, *texts.asked) else None
     inner = min((answer_rank(str(key)) for key in fields_of(payload)), default=SAYS_NOTHING)
     is_surer = inner < (SAYS_NOTHING if named.rank > NAMES_TEXT else NAMES_ANSWER)
     return answer_part(payload, texts, depth) if is_surer else named.value

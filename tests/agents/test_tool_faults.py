@@ -282,3 +282,9 @@ def test_an_agent_that_stops_making_needless_calls_passes_the_default_gate(og):
     baseline = og.evaluate(dataset=rows, task=traced_agent(order_status, ""))
     result = og.evaluate(dataset=rows, task=traced_agent(order_status, "order"), baseline=baseline)
     assert result.check({"regression": {}})
+
+
+def test_an_agent_that_never_called_a_tool_does_not_pass_for_having_no_failed_call(og):
+    rows = [{"input": f"order {n}", "expected_tools": ["order_status"]} for n in range(8)]
+    setup = {"dataset": rows, "task": traced_agent(order_status, "never")}
+    assert not og.evaluate(baseline=og.evaluate(**setup), **setup).check({"regression": {}})

@@ -3,6 +3,7 @@
 from collections import namedtuple
 from dataclasses import dataclass
 
+import numpy
 import pytest
 from langchain_core.language_models import FakeMessagesListChatModel, GenericFakeChatModel
 from langchain_core.messages import AIMessage
@@ -303,9 +304,15 @@ def test_a_fixed_text_is_the_answer_beside_a_graders_verdict(read):
         ({"result": "success", "payload": {"answer": "Paris"}}, "Paris"),
         ({"message": "Query processed", "data": "Paris"}, None),
         ({"message": "Paris", "data": {"sources": HITS}}, "Paris"),
+        ({"text": "Paris", "data": {"summary": "Query processed"}}, "Paris"),
+        ({"result": "Paris", "data": "Where?"}, "Paris"),
         ({"message": "Paris", "data": HITS}, "Paris"),
         ({"response": "Paris", "data": {"message": "Query processed"}}, "Paris"),
     ],
 )
 def test_an_envelopes_status_is_not_the_answer(read, output, answer):
     assert read(lambda question: output) == answer
+
+
+def test_an_array_beside_the_answer_is_passed_over():
+    assert answer_text({"result": "Paris", "data": numpy.arange(3)}) == "Paris"

@@ -31,7 +31,7 @@ def powerless_regression(
     """
     rule = subject.policy.regression  # Without one, it is `groups.max_delta` that compares.
     has_limit = rule is None or rule.max_delta is not None or rule.max_new_failures is not None
-    most = max((row.n_paired for row in rows if row.is_quality), default=0)
+    most = max((row.n_paired for row in rows if _shows_quality(subject, row)), default=0)
     if not most and any(row.is_quality for row in at_worst):
         why = "every metric of quality has its worst score on every item; check the app and gold"
         yield unavailable("regression.metrics", why)
@@ -46,6 +46,13 @@ def powerless_regression(
             f"a test can't fail on under {TESTABLE_PAIRS} {subject.sheet.unit}s, and it has {most}"
         )
         yield unavailable("regression.metrics", f"{why}; add items, or set max_delta")
+
+
+def _shows_quality(subject: Subject, row: MetricComparison) -> bool:
+    """A default `tool_call_success` doesn't, since an agent that calls nothing scores 1."""
+    name = row.evaluator_name
+    is_vacuous = subject.sheet.spec(name).kind == "tool_call_success" and not subject.is_named(name)
+    return row.is_quality and not is_vacuous
 
 
 def _if_baseline_lacks_it(subject: Subject) -> Waiver:
