@@ -1,40 +1,17 @@
 """The commands that end in a verdict."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from opengrade.cli.options import (
-    REF_HELP,
-    AllowMissingBaseline,
-    AsJson,
-    Junit,
-    Project,
-    ProjectId,
-    ReportMd,
-    RequireBaseline,
-    Shown,
-    StoreUri,
-)
+from opengrade.cli.options import REF_HELP
+from opengrade.cli.shared_options import also_takes, experiment_options, verdict_options
 
-Baseline = Annotated[
-    str | None, Option("--baseline", "--baseline-experiment-id", metavar="REF", help=REF_HELP)
-]
-Name = Annotated[str | None, Option(metavar="TEXT", help="The experiment's name.")]
-Params = Annotated[
-    list[str] | None,
-    Option("--param", metavar="KEY=VALUE", help="A setting to store with it. Repeatable."),
-]
-Version = Annotated[str | None, Option(metavar="TEXT", help="By default, the commit.")]
-GroupBy = Annotated[str | None, Option(metavar="FIELD", help="Report means by this.")]
-Promote = Annotated[
-    str | None, Option(metavar="ALIAS", help="On a pass, point this alias at the experiment.")
-]
-Resume = Annotated[bool, Option("--resume", help="Do only what the last one of this --name lacks.")]
 _CODE = "MODULE:ATTR"
 
 
+@also_takes(experiment_options, verdict_options)
 def evaluate(
     policy: Annotated[
         Path | None,
@@ -75,11 +52,7 @@ def evaluate(
         str | None,
         Option(metavar="KEY", help="The metadata key, or module:function, for a document's id."),
     ] = None,
-    name: Name = None,
-    params: Params = None,
-    version: Version = None,
     repeats: Annotated[int | None, Option(metavar="N", help="Runs for each item.")] = None,
-    group_by: GroupBy = None,
     concurrency: Annotated[
         int | None,
         Option("--concurrency", "--max-concurrency", metavar="N", help="Items to run at once."),
@@ -90,24 +63,13 @@ def evaluate(
     item_timeout: Annotated[
         float | None, Option(metavar="SECONDS", help="After this a task counts as failed.")
     ] = None,
-    resume: Resume = False,
     cache: Annotated[
         bool, Option("--cache", help="Replay the app's model and embedding calls made before.")
     ] = False,
     estimate: Annotated[
         bool, Option("--estimate", help="Run five items, print what all would cost, and stop.")
     ] = False,
-    baseline: Baseline = None,
-    require_baseline: RequireBaseline = False,
-    allow_missing_baseline: AllowMissingBaseline = False,
-    promote: Promote = None,
-    as_json: AsJson = False,
-    report_md: ReportMd = None,
-    junit: Junit = None,
-    shown: Shown = 10,
-    project: Project = None,
-    project_id: ProjectId = None,
-    store: StoreUri = None,
+    **shared: Any,
 ) -> None:
     """Run an app on a dataset, gate it, and promote it on a pass.
 
@@ -119,7 +81,7 @@ def evaluate(
       opengrade evaluate --task app:chain --dataset questions.csv \\
         --policy gate.yaml --baseline alias:production --promote production
     """
-    options = dict(locals())
+    options = locals() | shared
     from opengrade.cli.pipeline import Pipeline
     from opengrade.cli.running import estimate_app, run_app
 
@@ -130,22 +92,14 @@ def evaluate(
         pipeline.conclude(run_app(pipeline), promote=pipeline.policy.evaluate.promote)
 
 
+@also_takes(verdict_options)
 def check(
     policy: Annotated[Path, Option("--policy", "--config", metavar="FILE", help="The gate.")],
     experiment: Annotated[str | None, Argument(help=REF_HELP)] = None,
     experiment_id: Annotated[
         str | None, Option(metavar="REF", help="The same, as an option.")
     ] = None,
-    baseline: Baseline = None,
-    require_baseline: RequireBaseline = False,
-    allow_missing_baseline: AllowMissingBaseline = False,
-    as_json: AsJson = False,
-    report_md: ReportMd = None,
-    junit: Junit = None,
-    shown: Shown = 10,
-    project: Project = None,
-    project_id: ProjectId = None,
-    store: StoreUri = None,
+    **shared: Any,
 ) -> None:
     """Apply a policy to a stored experiment.
 
@@ -155,7 +109,7 @@ def check(
     Example:
       opengrade check reranker --policy gate.yaml --baseline baseline.json
     """
-    options = dict(locals())
+    options = locals() | shared
     from opengrade.cli.pipeline import Pipeline
 
     if experiment and experiment_id:

@@ -1,7 +1,6 @@
 """The options that several commands share, and the store that they name."""
 
 import sys
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
@@ -25,24 +24,6 @@ StoreUri = Annotated[
 ]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on stdout.")]
 REF_HELP = "An experiment's name or id, alias:NAME, or an exported file."
-
-ReportMd = Annotated[
-    Path | None, Option(metavar="FILE", help="Write a Markdown report, for a pull request.")
-]
-Junit = Annotated[Path | None, Option(metavar="FILE", help="Write the checks as JUnit XML.")]
-Shown = Annotated[
-    int, Option("--show-regressions", min=0, max=100, metavar="N", help="How many items to list.")
-]
-RequireBaseline = Annotated[
-    bool,
-    Option("--require-baseline", help="Fail without a comparable baseline, whatever the rules."),
-]
-AllowMissingBaseline = Annotated[
-    bool,
-    Option(
-        "--allow-missing-baseline", help="Set aside the rules that have no comparable baseline."
-    ),
-]
 
 
 def open_runtime(

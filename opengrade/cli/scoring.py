@@ -1,24 +1,14 @@
 """The command that scores a file of logged answers."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from opengrade.cli.gating import Baseline, GroupBy, Name, Params, Promote, Resume, Version
-from opengrade.cli.options import (
-    AllowMissingBaseline,
-    AsJson,
-    Junit,
-    Project,
-    ProjectId,
-    ReportMd,
-    RequireBaseline,
-    Shown,
-    StoreUri,
-)
+from opengrade.cli.shared_options import also_takes, experiment_options, verdict_options
 
 
+@also_takes(experiment_options, verdict_options)
 def score(
     log: Annotated[str, Argument(metavar="FILE", help="Questions, and the app's answers.")],
     policy: Annotated[
@@ -46,22 +36,7 @@ def score(
     doc_id: Annotated[
         str | None, Option(metavar="KEY", help="The metadata key for a document's id.")
     ] = None,
-    name: Name = None,
-    resume: Resume = False,
-    params: Params = None,
-    version: Version = None,
-    group_by: GroupBy = None,
-    baseline: Baseline = None,
-    require_baseline: RequireBaseline = False,
-    allow_missing_baseline: AllowMissingBaseline = False,
-    promote: Promote = None,
-    as_json: AsJson = False,
-    report_md: ReportMd = None,
-    junit: Junit = None,
-    shown: Shown = 10,
-    project: Project = None,
-    project_id: ProjectId = None,
-    store: StoreUri = None,
+    **shared: Any,
 ) -> None:
     """Score answers that were logged earlier, and gate them. No app is run.
 
@@ -69,7 +44,7 @@ def score(
     Example:
       opengrade score answers.csv --policy gate.yaml --baseline alias:production
     """
-    options = dict(locals())
+    options = locals() | shared
     from opengrade.cli.pipeline import Pipeline
     from opengrade.cli.running import score_log
 
