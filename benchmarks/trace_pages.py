@@ -1,7 +1,6 @@
 """The pages of 100,000 production traces, from a real server on SQLite and on PostgreSQL.
 
 The traces span four weeks. Each has a score from a metric, and every tenth has feedback.
-The page that asks before a prune is left out: it counts all that would go, and is slower.
 """
 
 import os
@@ -31,6 +30,7 @@ PAGES = {
     "charts of all": "/traces/charts",
     "charts of a search": "/traces/charts?q=word123",
     "what deleting a user takes": "/delete?user=user-7",
+    "what a prune of nearly all takes": "/delete?before=1d",
 }
 
 

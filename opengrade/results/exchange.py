@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import orjson
 from pydantic import TypeAdapter
@@ -212,7 +212,7 @@ def _hidden_document(id_: Any) -> Document:
 
 
 def _checked(kind: type[Record], fields: dict[str, Any]) -> Record:
-    record: Record = _reader(kind).validate_python(fields)
+    record: Record = _reader(cast(type, kind)).validate_python(fields)
     return record
 
 

@@ -10,6 +10,7 @@ import pytest
 
 from opengrade.models import attributes as names
 from opengrade.models.base import new_id
+from opengrade.models.deletion import Selection
 from opengrade.models.traces import Alert, ScoreTotals, TraceBucket, TraceFilter, TraceScore
 from opengrade.store import packing
 from tests.store.records import span
@@ -110,6 +111,28 @@ def test_buckets_hold_counts_and_means(store, project):
         TraceBucket(start, 2, 1, 2.0, 100, 1.0, 1, pytest.approx(5, rel=1e-3), 1.0, totals),
         TraceBucket(start + 2 * hour, 1, 0, 0.0, mean_square_latency=0.0),
     ]
+
+
+def test_buckets_of_a_search_hold_only_its_traces_and_their_scores(store, project):
+    other, a, b = store.ensure_project(new_id()), new_id(), new_id()
+    for owner in (project, other):
+        asked = {a: "Any refunds?", b: "Shipping?"}
+        spans = [span(id_, attributes={names.INPUT: text}) for id_, text in asked.items()]
+        store.write_spans(owner.id, spans)
+        store.write_trace_scores(owner.id, [TraceScore(a, "m", 1), TraceScore(b, "m", 0)])
+    [bucket] = store.trace_buckets(project.id, 10**15, TraceFilter(search="refund"))
+    assert (bucket.count, bucket.scores) == (1, {"m": ScoreTotals(1, 0, 1.0, 1.0)})
+
+
+@pytest.mark.parametrize("metric", [None, "groundedness:1"])
+def test_a_prune_knows_a_metrics_score_from_a_logged_one(store, project, metric):
+    id_ = new_id()
+    store.write_spans(project.id, [span(id_)])
+    score = TraceScore(id_, "m", 1, metadata={"metric": None if metric else "x"}, metric=metric)
+    store.write_trace_scores(project.id, [score])
+    for dry_run in (True, False):
+        result = store.delete(project.id, Selection(before_ns=2**62), dry_run=dry_run)
+        assert (result.deleted, result.was_judged) == ({"traces": 1, "scores": 1}, bool(metric))
 
 
 def test_a_monitor_keeps_its_state_and_each_alert_once(store, project):

@@ -1,27 +1,23 @@
 """The list of a project's traces: filtered, in order of arrival, or summed up over time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import orjson
 from sqlalchemy import (
-    BigInteger,
     ColumnElement,
     Connection,
-    Double,
-    cast,
     exists,
     func,
-    literal,
     select,
 )
 
 from opengrade.models.errors import OpengradeAPIError
-from opengrade.models.traces import ScoreTotals, TraceBucket, TraceFilter, TraceSummary
+from opengrade.models.traces import TraceBucket, TraceFilter, TraceSummary
 from opengrade.store.marks import mark_of
-from opengrade.store.sql.queries import AnyRow, Part, Query, holds, in_chunks, key_of, page
+from opengrade.store.sql.queries import AnyRow, Part, Query, holds, key_of, page
 from opengrade.store.sql.schema import projects, scores, stale_traces, trace_list, trace_marks
+from opengrade.store.sql.trace_buckets import read_buckets
 from opengrade.store.sql.trace_writes import refresh_stale, traces_scope
 from opengrade.store.sql.traces import read_scores
 
@@ -66,19 +62,11 @@ class TraceList(Part):
     ) -> list[TraceBucket]:
         if width_ns <= 0:
             raise OpengradeAPIError(422, "width_ns must be more than 0.")
-        # Written into the SQL, so that PostgreSQL sees one expression in SELECT and GROUP BY.
-        number = _column.start_ns // literal(width_ns, BigInteger, literal_execute=True)
         with self._reading(project_id) as (connection, key):
-            wanted = conditions(key, where)
-            rows = connection.execute(_volumes(number).where(*wanted))
-            buckets = {at: TraceBucket(at * width_ns, *figures) for at, *figures in rows}
-            # Many names at once, since each query goes through all the traces again.
-            for names in in_chunks(connection, _score_names(connection, key)):
-                query = _score_totals(number, names).where(*wanted)
-                for at, name, *totals in connection.execute(query):
-                    if at in buckets:  # else its trace came just now
-                        buckets[at].scores[name] = ScoreTotals(*totals)
-        return [buckets[at] for at in sorted(buckets)]
+            wanted, names = conditions(key, where), _score_names(connection, key)
+            return read_buckets(
+                connection, key, wanted, names, width_ns, is_search=bool(where and where.search)
+            )
 
     def list_score_names(self, project_id: str) -> list[str]:
         with self.database.read() as connection:
@@ -158,26 +146,3 @@ def _score_names(connection: Connection, key: int) -> list[str]:
         names.append(name)
         name = connection.scalar(first.where(scores.c.name > name))
     return sorted(names)
-
-
-def _volumes(number: ColumnElement[int]) -> Query:
-    """The bucket's number, then the fields of a `TraceBucket` from `count` on."""
-    latency_ms = (cast(_column.end_ns, Double) - cast(_column.start_ns, Double)) / 1e6
-    counts = func.count(), func.sum(_column.has_error)
-    means = _mean(latency_ms), _mean(_column.tokens), _mean(_column.cost_usd)
-    squares = _mean(latency_ms * latency_ms), _mean(_column.cost_usd * _column.cost_usd)
-    return select(number, *counts, *means, func.count(_column.cost_usd), *squares).group_by(number)
-
-
-def _score_totals(number: ColumnElement[int], names: Sequence[str]) -> Query:
-    """The bucket's number and the score's name, then the fields of a `ScoreTotals`."""
-    score = scores.c
-    totals = func.count(), func.sum(score.failed), _mean(score.value)
-    query = select(number, score.name, *totals, _mean(score.value * score.value))
-    on_trace = (score.trace_id == _column.id) & (score.project_key == _column.project_key)
-    query = query.select_from(trace_list.join(scores, on_trace))
-    return query.where(score.name.in_(names), score.value.is_not(None)).group_by(number, score.name)
-
-
-def _mean(column: ColumnElement[Any]) -> ColumnElement[Any]:
-    return cast(func.avg(column), Double)

@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-import orjson
-from sqlalchemy import Connection, case, func, select
+from sqlalchemy import ColumnElement, Connection, LargeBinary, case, exists, func, select
 
 from opengrade.models.deletion import Selection
 from opengrade.models.traces import TraceFilter
@@ -15,6 +14,7 @@ from opengrade.store.sql.schema import (
     bindings,
     deletions,
     experiments,
+    items,
     projects,
     scores,
     storable,
@@ -26,10 +26,15 @@ from opengrade.store.sql.trace_list import conditions
 from opengrade.store.sql.trace_writes import traces_scope
 
 _TRACES_AT_ONCE = 900
+_NO_METRIC = b'"metric":null}'
+"""How the body of a score that the app logged ends, since `metric` is its last field."""
 
 
 def delete_selected_traces(job: Job) -> None:
     """Delete the traces, their scores, and the runs that were made by scoring them."""
+    if job.is_prune and job.is_dry:
+        _preview_prune(job)
+        return
     cause = _cause(job.selection)
     with job.step(traces_scope(job.project_id)) as connection:
         if not job.is_dry:
@@ -40,13 +45,20 @@ def delete_selected_traces(job: Job) -> None:
             _list_other_projects(job, connection, cause)
         _list_experiments(job, connection, job.result.trace_ids)
     delete_scored_runs(job, ids if job.is_prune else job.result.trace_ids)
-    if job.is_prune and job.is_dry:  # With nothing to lock, one pass is far quicker than batches.
-        with job.database.read() as connection:
-            _count(job, connection, _old(job))
-    else:
-        delete_traces(job, ids, cause)
+    delete_traces(job, ids, cause)
     if job.selection.user_id is not None:
         _delete_feedback(job, job.selection.user_id, set(ids))
+
+
+def _preview_prune(job: Job) -> None:
+    """Count what a prune would take. With nothing to lock, one pass is far quicker than batches."""
+    old = _old(job)
+    with job.database.read() as connection:
+        has_sources = connection.scalar(select(exists().where(items.c.source_trace_id != "")))
+        ids = connection.scalars(old).all() if has_sources else []
+    delete_scored_runs(job, ids)
+    with job.database.read() as connection:
+        _count(job, connection, old, old)
 
 
 def delete_traces(job: Job, ids: Sequence[str], cause: str) -> None:
@@ -54,7 +66,8 @@ def delete_traces(job: Job, ids: Sequence[str], cause: str) -> None:
     for start in range(0, len(ids), _TRACES_AT_ONCE):
         batch = ids[start : start + _TRACES_AT_ONCE]
         with job.step(traces_scope(job.project_id)) as connection:
-            _count(job, connection, batch)
+            listed = select(trace_list.c.id).filter_by(project_key=job.project_key)
+            _count(job, connection, listed.where(trace_list.c.id.in_(batch)), batch)
             if not job.is_dry:
                 # A later deletion of their user must still find the test cases.
                 causes = dict.fromkeys(batch, cause)
@@ -99,21 +112,25 @@ def _earlier(job: Job, connection: Connection, cause: str) -> list[str]:
     return list(connection.scalars(query.where(deletions.c.mark != cause)))
 
 
-def _count(job: Job, connection: Connection, ids: "Sequence[str] | Query") -> None:
-    """Count the traces and their scores, and note when a judge may have read them."""
-    listed = select(func.count(), func.min(trace_list.c.start_ns))
-    listed = listed.where(trace_list.c.project_key == job.project_key, trace_list.c.id.in_(ids))
-    n_traces, began = connection.execute(listed).one()
+def _count(job: Job, connection: Connection, listed: Query, ids: "Sequence[str] | Query") -> None:
+    """Count the listed traces and the scores of `ids`, and note when a judge may have read them."""
+    totals = listed.with_only_columns(func.count(), func.min(trace_list.c.start_ns))
+    n_traces, began = connection.execute(totals).one()
     theirs = scores.c.project_key == job.project_key, scores.c.trace_id.in_(ids)
     by_no_user = scores.c.user_id == ""
-    written = select(func.count(), func.max(case((by_no_user, scores.c.written_ns))))
-    n_scores, ended = connection.execute(written.where(*theirs)).one()
+    of_a_metric = by_no_user & (_ending(scores.c.body, len(_NO_METRIC)) != _NO_METRIC)
+    last_written = func.max(case((by_no_user, scores.c.written_ns)))
+    written = select(func.count(), last_written, func.count(case((of_a_metric, 1))))
+    n_scores, ended, n_of_metrics = connection.execute(written.where(*theirs)).one()
     job.result.count("traces", n_traces)
     job.result.count("scores", n_scores)
-    with connection.scalars(select(scores.c.body).where(*theirs, by_no_user)) as bodies:
-        if any(orjson.loads(body).get("metric") for body in bodies):
-            job.result.cache_periods.append((began or 0, ended))
-            job.result.was_judged = True
+    if n_of_metrics:
+        job.result.cache_periods.append((began or 0, ended))
+        job.result.was_judged = True
+
+
+def _ending(body: ColumnElement[bytes], size: int) -> ColumnElement[bytes]:
+    return func.substr(body, func.length(body) - (size - 1), type_=LargeBinary)
 
 
 def _delete_feedback(job: Job, user_id: str, counted: set[str]) -> None:
