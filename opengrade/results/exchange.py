@@ -150,7 +150,7 @@ def _run(
     if not full:  # only ids, values and labels are written of the parts left out here
         run.scores = {name: score for name, score in scores.items() if score.value is None}
         run.stages, run.evidence = [], None
-        run = hide_run(run, [field], lambda id_: GoldIds(gold_grades(item)).meant_by(id_))
+        run = hide_run(run, [field], GoldIds(gold_grades(item)).meant_by)
         scores = scores | run.scores
     run.context.pop("latency_ms", None)
     fields: dict[str, Any] = {"repeat": run.repeat} if run.repeat else {}

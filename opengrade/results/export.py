@@ -18,7 +18,7 @@ from opengrade.runtime.instance import Runtime
 from opengrade.store.protocol import Store
 
 DATA_FORMATS = ("json", "csv", "jsonl")
-_BATCH = 200
+_BATCH = 100
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
 

@@ -31,12 +31,14 @@ def read_buckets(
     score_names: Sequence[str],
     width_ns: int,
     *,
-    is_search: bool,
+    choose_once: bool,
 ) -> list[TraceBucket]:
-    """Sum up the project's traces that meet `wanted`, oldest bucket first."""
+    """Sum up the project's traces that meet `wanted`, oldest bucket first.
+
+    With `choose_once`, as suits a search or a list of ids, both sums read one copy of those traces.
+    """
     chosen = select(*(trace_list.c[name] for name in _READ)).where(*wanted)
-    # The database works out a CTE once, so the texts are searched once for both sums.
-    lines = chosen.cte() if is_search else chosen.subquery()
+    lines = chosen.cte() if choose_once else chosen.subquery()
     # Written into the SQL, so that PostgreSQL sees one expression in SELECT and GROUP BY.
     number = lines.c.start_ns // literal(width_ns, BigInteger, literal_execute=True)
     buckets: dict[int, TraceBucket] = {}

@@ -64,9 +64,8 @@ class TraceList(Part):
             raise OpengradeAPIError(422, "width_ns must be more than 0.")
         with self._reading(project_id) as (connection, key):
             wanted, names = conditions(key, where), _score_names(connection, key)
-            return read_buckets(
-                connection, key, wanted, names, width_ns, is_search=bool(where and where.search)
-            )
+            once = bool(where and (where.search or where.ids))
+            return read_buckets(connection, key, wanted, names, width_ns, choose_once=once)
 
     def list_score_names(self, project_id: str) -> list[str]:
         with self.database.read() as connection:
