@@ -50,5 +50,5 @@ def _count_done(ledger: Ledger) -> int:
     """Count the runs that are made and scored. Open calls to metrics count by the run."""
     scoring = ledger.scoring
     waiting = sum(1 for live in ledger.runs.copy().values() if live.pending_scorers)
-    being_scored = -(-scoring.background.backlog // max(len(scoring.slow), 1))
+    being_scored = scoring.background.backlog
     return max(len(ledger.runs) - waiting - being_scored, 0)

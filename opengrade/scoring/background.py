@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from opengrade.judge import JudgeSession
 
 _TURN_SECONDS = 0.05
-_TURN_CALLS = 128
+_TURN_JOBS = 48
 """Holding more keeps enough objects alive to set off the garbage collector."""
 _POLL_SECONDS = 0.02
 _QUICK_SECONDS = 0.0003
@@ -45,26 +45,26 @@ class _Request:
 
 
 @dataclass(slots=True)
-class _Call:
-    """One scorer on one run."""
+class _Job:
+    """Scorers that one thread calls on one run, one after another."""
 
-    scorer: Scorer
     request: _Request
+    scorers: Sequence[Scorer]
+    asks_judge: bool
+    results: list[Scores]
+    """One for each scorer that has ended."""
     seconds: float = 0.0
-    followers: Sequence["_Call"] = ()
-    """The calls that the same thread makes right after it, and that end with it."""
-    scores: Scores | None = None
-    """A follower's, once it has them."""
 
 
-def _judged_calls(scorers: Sequence[Scorer], request: _Request) -> list[_Call]:
+def _judged_jobs(request: _Request, scorers: Sequence[Scorer]) -> list[_Job]:
     """A run's calls to the judge. Those that send the documents take turns, to share them."""
-    calls = [_Call(scorer, request) for scorer in scorers]
-    in_turn = [call for call in calls if call.scorer.reads_documents]
-    if len(in_turn) < 2:
-        return calls
-    in_turn[0].followers = in_turn[1:]
-    return [in_turn[0], *(call for call in calls if not call.scorer.reads_documents)]
+    in_turn = [scorer for scorer in scorers if scorer.reads_documents]
+    groups = [in_turn, *([scorer] for scorer in scorers if not scorer.reads_documents)]
+    return [_Job(request, group, True, []) for group in groups if group]
+
+
+def _separate_jobs(request: _Request, scorers: Sequence[Scorer]) -> list[_Job]:
+    return [_Job(request, [scorer], False, []) for scorer in scorers]
 
 
 class BackgroundScoring:
@@ -89,9 +89,11 @@ class BackgroundScoring:
         size = judge.max_concurrency * 5 // 4 if judge else 1
         self._remote = Pool(size, self._grade, self._take_outcome)
         self._most_threads, self._takes_turns = 1, True
-        self._held: list[_Call] = []
-        """Calls to users' metrics that wait for the next turn."""
+        self._held: list[_Job] = []
+        """Jobs of users' metrics that wait for the next turn."""
         self._open_local = self._open_remote = 0
+        """The jobs that each pool has not ended."""
+        self._n_submitted = self._n_scored = 0
         self._local_seconds = 0.0
         """A moving average of the time that a call to a user's metric takes."""
         self._stalls: Counter[str] = Counter()
@@ -102,8 +104,8 @@ class BackgroundScoring:
 
     @property
     def backlog(self) -> int:
-        """The number of calls that have not ended."""
-        return len(self._held) + self._open_local + self._open_remote
+        """The number of runs that wait for a score."""
+        return self._n_submitted - self._n_scored
 
     def use_threads(self, threads: int, *, take_turns: bool) -> None:
         """Set how many users' metrics run at once. In turns, none runs beside the caller."""
@@ -120,22 +122,28 @@ class BackgroundScoring:
         if self._interruption is not None:
             raise self._interruption
         request = _Request(subject, case, len(scorers), on_done)
-        remote = [scorer for scorer in scorers if scorer.pace == "remote"]
-        self._held += [_Call(scorer, request) for scorer in scorers if scorer.pace != "remote"]
-        if remote:
+        self._n_submitted += 1
+        if remote := [scorer for scorer in scorers if scorer.pace == "remote"]:
+            scorers = [scorer for scorer in scorers if scorer.pace != "remote"]
+            jobs = _judged_jobs(request, remote)
             with self._lock:
-                self._open_remote += len(remote)
-                self._remote.submit(*_judged_calls(remote, request))
-        # Handing over costs more than a cheap metric, so quick runs share a turn, unless the
-        # next task could change this one's output.
-        is_cheap = self._takes_turns or 0 < self._local_seconds < _QUICK_SECONDS
-        can_wait = is_cheap and (case.returned is None or isinstance(case.returned, _IMMUTABLE))
+                self._open_remote += len(jobs)
+                self._remote.submit(*jobs)
+        # Handing over costs more than a cheap metric. So a run's quick metrics share a job, and
+        # quick runs share a turn, unless the next task could change this one's output.
+        are_quick = 0 < self._local_seconds < _QUICK_SECONDS
+        if are_quick and scorers:
+            self._held.append(_Job(request, scorers, False, []))
+        else:
+            self._held += _separate_jobs(request, scorers)
+        is_fixed = case.returned is None or isinstance(case.returned, _IMMUTABLE)
+        can_wait = is_fixed and (are_quick or self._takes_turns)
         is_due = time.monotonic() - self._last_turn > _TURN_SECONDS
-        if not can_wait or is_due or len(self._held) >= _TURN_CALLS:
+        if not can_wait or is_due or len(self._held) >= _TURN_JOBS:
             self.take_turn()
 
     def take_turn(self) -> None:
-        """Start the calls that were held back and, when taking turns, wait for them."""
+        """Start the jobs that were held back and, when taking turns, wait for them."""
         held, self._held = self._held, []
         if held:
             with self._lock:
@@ -149,9 +157,9 @@ class BackgroundScoring:
         self._last_turn = time.monotonic()
 
     def drain(self, leaving: int = 0, meanwhile: Callable[[], None] | None = None) -> None:
-        """Wait until at most `leaving` calls are open, calling `meanwhile` many times a second."""
+        """Wait until at most `leaving` runs are left, calling `meanwhile` many times a second."""
         self.take_turn()
-        self._wait_until(lambda: self._open_local + self._open_remote <= leaving, meanwhile)
+        self._wait_until(lambda: self.backlog <= leaving, meanwhile)
 
     def release_threads(self) -> None:
         """Let idle threads end. New work starts new ones."""
@@ -174,59 +182,64 @@ class BackgroundScoring:
         if self._local_seconds > _QUICK_SECONDS or (is_waiting and self._open_local):
             self._local.grow(self._most_threads)
 
-    def _grade(self, call: _Call) -> Scores:
+    def _grade(self, job: _Job) -> None:
+        """Call a job's scorers. Of users' metrics, one that is slow leaves the rest for later."""
         # A metric's work is not traced. The thread is ours, so these need no reset.
         if not suppressed.get() or current_step.get() is not None:
             suppressed.set(True)
             current_step.set(None)
-        scorer = call.scorer
-        has_stalled = self._stalls and self._stalls[scorer.spec.name] >= _MOST_STALLS
-        started = time.perf_counter()
-        scores = self._timed_out(scorer) if has_stalled else grade(scorer, call.request.case)
-        call.seconds = time.perf_counter() - started
-        for follower in call.followers:
-            follower.scores = self._grade(follower)
-        return scores
+        case, started = job.request.case, time.perf_counter()
+        for scorer in job.scorers:
+            has_stalled = self._stalls and self._stalls[scorer.spec.name] >= _MOST_STALLS
+            job.results.append(self._timed_out(scorer) if has_stalled else grade(scorer, case))
+            job.seconds = time.perf_counter() - started
+            if job.seconds > _QUICK_SECONDS and not job.asks_judge:
+                break
 
-    def _take_outcome(self, call: _Call, outcome: Scores | BaseException) -> None:
-        """End a call. Ctrl-C in a metric, or a fault of ours, is raised again in the caller."""
+    def _take_outcome(self, job: _Job, fault: BaseException | None) -> None:
+        """End a job. Ctrl-C in a metric, or a fault of ours, is raised again in the caller."""
         with self._lock:
             try:
-                if isinstance(outcome, BaseException):
-                    raise outcome
+                if fault is not None:
+                    raise fault
                 if not self.closed:
-                    self._complete(call, outcome)
+                    self._complete(job, job.results)
             except BaseException as interruption:
                 self._interruption = interruption
                 self._close_pools()
                 self._idle.notify_all()
 
-    def _complete(self, call: _Call, scores: Scores) -> None:
-        request = call.request
-        for name, score in scores.items():
-            request.undelivered[self._names.claim(call.scorer.spec, name, score)] = score
-        request.subject.scoring_seconds += call.seconds
-        request.remaining -= 1
+    def _complete(self, job: _Job, results: list[Scores]) -> None:
+        """Take in the results of a job's first scorers, and queue the others one by one."""
+        request, claim = job.request, self._names.claim
+        for scorer, scores in zip(job.scorers, results, strict=False):
+            for name, score in scores.items():
+                request.undelivered[claim(scorer.spec, name, score)] = score
+        request.subject.scoring_seconds += job.seconds
+        request.remaining -= len(results)
         # A score that took time may have been paid for, so it doesn't wait for the run's others.
-        if not request.remaining or call.seconds > _QUICK_SECONDS:
+        if not request.remaining or job.seconds > _QUICK_SECONDS:
             self._deliver(request.subject, request.undelivered)
             request.undelivered.clear()
-        if not request.remaining and request.on_done is not None:
-            request.on_done()
-        self._count_ended(call)
-        for follower in call.followers:
-            self._complete(follower, follower.scores or self._timed_out(follower.scorer))
+        if not request.remaining:
+            self._n_scored += 1
+            if request.on_done is not None:
+                request.on_done()
+        if rest := job.scorers[len(results) :]:
+            self._open_local += len(rest)
+            self._local.submit(*_separate_jobs(request, rest))
+        self._count_ended(job, job.seconds / len(results))
 
-    def _count_ended(self, call: _Call) -> None:
+    def _count_ended(self, job: _Job, seconds_a_call: float) -> None:
         self._last_progress = time.monotonic()
-        if call.scorer.pace == "remote":
+        if job.asks_judge:
             self._open_remote -= 1
             still_open = self._open_remote
         else:
             self._open_local -= 1
             still_open = self._open_local
             self._last_local_progress = self._last_progress
-            self._local_seconds += 0.02 * (call.seconds - self._local_seconds)
+            self._local_seconds += 0.02 * (seconds_a_call - self._local_seconds)
             if self._local_seconds > _QUICK_SECONDS:
                 self._local.grow(self._most_threads)
         if not still_open:
@@ -254,12 +267,17 @@ class BackgroundScoring:
 
     def _abandon_running(self) -> None:
         """Give up on the calls in progress. A metric that stalls twice is not called again."""
-        stuck = [(pool, call) for pool in (self._local, self._remote) for call in pool.running()]
-        self._stalls.update({call.scorer.spec.name for _, call in stuck})
-        for pool, call in stuck:
-            if pool.abandon(call):
+        stuck = [(pool, job) for pool in (self._local, self._remote) for job in pool.running()]
+        hung = [scorer for _, job in stuck for scorer in job.scorers[len(job.results) :][:1]]
+        self._stalls.update({scorer.spec.name for scorer in hung})
+        for pool, job in stuck:
+            if pool.abandon(job):
                 before_pools_wait(wait_briefly_for_pools)
-                self._complete(call, self._timed_out(call.scorer))
+                results = job.results.copy()
+                rest = job.scorers[len(results) :]
+                # The next calls to a judge that hangs would hang too.
+                results += map(self._timed_out, rest if job.asks_judge else rest[:1])
+                self._complete(job, results)
 
     def _timed_out(self, scorer: Scorer) -> Scores:
         reason = f"TimeoutError: scoring made no progress for {self.timeout:g} s (see timeout=)."

@@ -45,13 +45,9 @@ class RunToScore:
 
     def can_feed(self, scorer: Scorer) -> bool:
         """Whether it still has all that this slow scorer would have seen of the live run."""
-        if self.run.altered:
+        if self.run.altered or not self.has_content:
             return False
-        if not self.has_content:
-            return False
-        if scorer.spec.kind == "custom":
-            return not (self.has_lost_output or self.run.altered)
-        return not (self.run.altered and scorer.parts_read(self.item) & set(self.run.altered))
+        return not (scorer.spec.kind == "custom" and self.has_lost_output)
 
 
 def is_retrieval_only(experiment: ExperimentResponse) -> bool:

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from opengrade.judge import JudgeSession
 
 _SAVE_SECONDS = 0.5
-_MOST_BACKLOG = 4096
+_MOST_BACKLOG = 2048
 _NO_RETRIEVAL = Score(None, SKIPPED, "No retrieval was seen.")
 _OUTDATED = Score(None, ERROR, "Not yet scored with the settled documents. Resume the experiment.")
 
