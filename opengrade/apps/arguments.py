@@ -11,7 +11,7 @@ from typing import Any
 from opengrade.integrations.bytecode import uses_of
 from opengrade.integrations.calling import announce, other_fields, read_chat
 from opengrade.integrations.conversation import SESSION_KEYS
-from opengrade.models.chat import ChatTurn
+from opengrade.models.chat import ChatTurn, question_of
 from opengrade.models.conversations import SESSION_ID, conversation_of
 from opengrade.models.items import DatasetItemResponse
 from opengrade.models.names import history_key, question_key, words_of
@@ -46,7 +46,8 @@ class Arguments:
         session = self._session_of(item)
         if not self.takes_question:
             return [item], session
-        chat, keywords = read_chat(item), self._fields_taken(item) | session
+        chat = None if type(item.input) is str else read_chat(item)
+        keywords = self._fields_taken(item) | session if chat else session
         turns = chat.history if chat else []
         if self._history is not None:
             keywords[self._history] = _in_form(turns, self._hints.get(self._history))
@@ -104,7 +105,7 @@ class Arguments:
 
     def _fields_taken(self, item: DatasetItemResponse) -> dict[str, Any]:
         """The input's other fields, such as a language, that a parameter is named after."""
-        if not self.takes_question or read_chat(item) is None:
+        if not self.takes_question or question_of(item.input) is None:
             return {}
         fields = other_fields(item).items()
         return {k: value for k, value in fields if k in self._parameters and k != self.first}

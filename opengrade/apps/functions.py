@@ -58,10 +58,11 @@ def function_target(app: Any, retrieval_only: bool) -> Target:
     def call(item: DatasetItemResponse) -> Any:
         try:
             result = start(item)
-            if needs_loop(result):
-                result = wait_for(await_drained(result, join))
-            elif type(result) is not str:
-                result = drained(result, join)
+            if type(result) is not str:
+                is_awaited = needs_loop(result)
+                result = (
+                    wait_for(await_drained(result, join)) if is_awaited else drained(result, join)
+                )
         except Exception as error:
             _raise_explained(error, arguments)
         return finish(result)
@@ -119,7 +120,9 @@ def _starter(adapted: Adapted, arguments: Arguments) -> Callable[[DatasetItemRes
         if callable(make_input):
             return function(make_input(item), **config_for(adapted, item))
         positional, keywords = arguments.for_item(item)
-        return function(*positional, **keywords | config_for(adapted, item))
+        if adapted.config is not None:
+            keywords |= config_for(adapted, item)
+        return function(*positional, **keywords)
 
     return start
 

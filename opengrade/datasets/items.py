@@ -17,7 +17,7 @@ from opengrade.datasets.table import CellError, DatasetError, Row, Table
 from opengrade.datasets.verbatim import MARK, read_verbatim
 from opengrade.models.documents import id_text
 from opengrade.models.errors import DatasetColumnError
-from opengrade.models.items import DatasetItemResponse
+from opengrade.models.items import DatasetItemResponse, unchecked_item
 from opengrade.models.turns import Turn
 
 Reader = Callable[[Any], Any]
@@ -54,7 +54,7 @@ class ItemBuilder:
                 if key not in fields and not is_blank(row.get(column)):
                     fields[key] = read(clean(row[column]))
                     keys = {name: key for name, key in keys.items() if name != column}
-            for column in row:
+            for column in row if keys else ():
                 if column in keys and (value := clean(row[column])) is not None:
                     is_marked = type(value) is str and value.startswith(MARK)
                     metadata[keys[column]] = _read_marked("", value, None) if is_marked else value
@@ -84,7 +84,7 @@ class ItemBuilder:
             fields["id"] = hashed_id(cell)
             self.unnamed.append(index)
         fields["metadata"] = metadata | fields["metadata"] if "metadata" in fields else metadata
-        return DatasetItemResponse(**fields)
+        return unchecked_item(fields)
 
     def _step(self, ours: str, name: str) -> tuple[str, str, Any, bool]:
         key = "answerable" if ours == "unanswerable" else ours

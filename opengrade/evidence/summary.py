@@ -9,7 +9,8 @@ from opengrade.models.attributes import EXPERIMENT_ID, SESSION_IDS, USER_IDS
 from opengrade.models.traces import Span, TraceSummary
 from opengrade.tracing.reading import parents_first, usage_outline
 
-_LABELS = frozenset({EXPERIMENT_ID, *USER_IDS, *SESSION_IDS})
+_PEOPLE = frozenset({*USER_IDS, *SESSION_IDS})
+_WANTED = frozenset({EXPERIMENT_ID, *_PEOPLE, *USAGE_ATTRIBUTES})
 
 
 def summarize(spans: Sequence[Span]) -> TraceSummary:
@@ -23,11 +24,14 @@ def summarize(spans: Sequence[Span]) -> TraceSummary:
     line.answer, _, line.error = find_outcome(spans)
     has_usage = False
     for span in spans:
-        line.end_ns = max(line.end_ns, span.end_ns)
-        names = span.attributes.keys()
-        has_usage = has_usage or not names.isdisjoint(USAGE_ATTRIBUTES)
-        if not names.isdisjoint(_LABELS):
+        if span.end_ns > line.end_ns:
+            line.end_ns = span.end_ns
+        if not (names := _WANTED.intersection(span.attributes)):
+            continue
+        has_usage = has_usage or not USAGE_ATTRIBUTES.isdisjoint(names)
+        if EXPERIMENT_ID in names:
             line.experiment_id = line.experiment_id or _text(span, (EXPERIMENT_ID,))
+        if not names.isdisjoint(_PEOPLE):
             line.user_id = line.user_id or _text(span, USER_IDS)
             line.session_id = line.session_id or _text(span, SESSION_IDS)
     if has_usage:

@@ -50,9 +50,11 @@ def grade(scorer: Scorer, case: Case) -> dict[str, Score]:
     """
     if case.altered and not scorer.lacks(case.item):
         return _grade_altered(scorer, case, case.altered)
-    if scorer.spec.aspect == "answer" and _is_silent(scorer, case):
+    if case.may_be_silent and scorer.spec.aspect == "answer" and _is_silent(scorer, case):
         return _grade_silence(scorer, case)
-    return _grade_if_known(scorer, case)
+    if case.unknown_text or case.unknown_documents:
+        return _grade_if_known(scorer, case)
+    return _grade(scorer, case)
 
 
 def _grade_altered(scorer: Scorer, case: Case, altered: set[str]) -> dict[str, Score]:
@@ -86,8 +88,6 @@ def _grade_if_known(scorer: Scorer, case: Case) -> dict[str, Score]:
 def _is_silent(scorer: Scorer, case: Case) -> bool:
     """Whether the answer is empty. A task may return nothing to a metric of the user's own."""
     output = case.output
-    if type(output) is str and output and not output.isspace() and "<" not in output:
-        return False
     if scorer.spec.kind == "custom" and not isinstance(answer_text(output), str):
         return False
     return not scorer.is_mapped and not isinstance(output, list) and is_empty_answer(output)
@@ -192,11 +192,13 @@ def read_score(result: Any, spec: MetricSpec) -> Score:
 
 
 def _label_number(result: Any, spec: MetricSpec) -> Score:
-    if type(result) is bool:
+    kind = type(result)
+    if kind is bool:
         return ZERO_AND_ONE[result, _pass_or_fail(result, spec)]
-    if (value := _number(result)) is None:
+    value = result if kind is float else _as_float(result)
+    if not math.isfinite(value):
         return Score(None, ERROR, _unusable(result))
-    label = _pass_or_fail(result if type(result) is int else value, spec)
+    label = _pass_or_fail(result if kind is int else value, spec)
     return ZERO_AND_ONE.get((value, label)) or Score(value, label)
 
 
@@ -240,14 +242,12 @@ def _pass_or_fail(value: float, spec: MetricSpec) -> str:
     return PASS if passes else FAIL
 
 
-def _number(result: Any) -> float | None:
-    if isinstance(result, (str, bytes)):
-        return None
+def _as_float(result: Any) -> float:
+    """NaN for what is no number."""
     try:
-        value = float(result)
+        return math.nan if isinstance(result, (str, bytes)) else float(result)
     except (TypeError, ValueError, OverflowError):
-        return None
-    return value if math.isfinite(value) else None
+        return math.nan
 
 
 def _unusable(result: Any) -> str:

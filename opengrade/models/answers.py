@@ -99,6 +99,8 @@ class _Part:
 
 def answer_text(output: Any, texts: RunTexts = NO_TEXTS) -> str | None:
     """The text of the answer in an output, without reasoning. None if there is none to read."""
+    if type(output) is str:
+        return without_reasoning(output)
     part = answer_part(output, texts)
     if isinstance(part, bool | int | float):
         return str(part) if part == part else None  # NaN

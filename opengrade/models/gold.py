@@ -9,7 +9,7 @@ from typing import Any, Literal
 from zlib import crc32
 
 from opengrade.models.items import DatasetItemResponse
-from opengrade.models.plain import digest, dumps
+from opengrade.models.plain import digest, dumps_briefly
 
 GoldPart = Literal["reference", "documents", "phrases", "answerable", "tools"]
 _PARTS: dict[GoldPart, tuple[str, ...]] = {
@@ -21,6 +21,8 @@ _PARTS: dict[GoldPart, tuple[str, ...]] = {
 }
 _IN_WHOLE = (*_PARTS["documents"], *_PARTS["phrases"], *_PARTS["answerable"])
 _PLACES = {part: place for place, part in enumerate(_PARTS, 1)}
+_PART_OF = {key: part for part, keys in _PARTS.items() for key in keys}
+_NO_PARTS = [""] * len(_PARTS)
 
 
 def gold_fingerprint(item: DatasetItemResponse) -> str:
@@ -31,14 +33,13 @@ def gold_fingerprint(item: DatasetItemResponse) -> str:
     gold = {key: metadata[key] for key in _IN_WHOLE if key in metadata} if metadata else {}
     if "expected_doc_ids" in gold:
         gold["expected_doc_ids"] = _grades(gold["expected_doc_ids"])
-    hashes = [digest([item.expected_output, gold])[:16]]
+    hashes = [digest([item.expected_output, gold])[:16], *_NO_PARTS]
     if item.expected_output is not None:
         gold["expected_output"] = item.expected_output
     if "expected_tools" in metadata:
         gold["expected_tools"] = metadata["expected_tools"]
-    lacks = gold.keys().isdisjoint
-    for keys in _PARTS.values():
-        hashes.append("" if lacks(keys) else _short_hash(list(map(gold.get, keys))))
+    for part in map(_PART_OF.__getitem__, gold):
+        hashes[_PLACES[part]] = _short_hash(list(map(gold.get, _PARTS[part])))
     return ":".join(hashes)
 
 
@@ -59,4 +60,4 @@ def _grades(ids: Any) -> dict[str, float]:
 
 
 def _short_hash(values: list[Any]) -> str:
-    return f"{crc32(dumps(values, sort_keys=True)):08x}"
+    return crc32(dumps_briefly(values, sort_keys=True)).to_bytes(4).hex()

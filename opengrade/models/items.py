@@ -8,9 +8,11 @@ import orjson
 from pydantic import Field
 
 from opengrade.models.base import Response
-from opengrade.models.plain import dumps
+from opengrade.models.plain import dumps, dumps_briefly
 
 TASK_TYPES = ("rag_qa", "rag_chat", "classification", "agent_tools", "generic")
+_MAY_BE_STRUCTURES = ("input", "expected_output", "actual_output", "context", "metadata")
+_STRUCTURES = frozenset({dict, list})
 
 
 class DatasetItemResponse(Response):
@@ -58,24 +60,40 @@ class DatasetResponse(Response):
     items: list[DatasetItemResponse] = Field(default_factory=list)
 
 
+_DEFAULTS = dict.fromkeys(DatasetItemResponse.model_fields)
+_ALL_SET = {
+    "__pydantic_fields_set__": set(_DEFAULTS),
+    "__pydantic_extra__": None,
+    "__pydantic_private__": None,
+}
+"""Shared by items, since a set of its own is half of a small item's memory. It can't grow."""
+
+
+def unchecked_item(fields: dict[str, Any]) -> DatasetItemResponse:
+    """Make an item of fields that are valid already, with `id` and `metadata` among them."""
+    item = object.__new__(DatasetItemResponse)
+    item.__setstate__({**_ALL_SET, "__dict__": _DEFAULTS | fields})
+    return item
+
+
 def private_copy(item: DatasetItemResponse) -> DatasetItemResponse:
     """An item that users' code may change. A round trip through JSON copies its values."""
-    twin = item.__copy__()
-    values = vars(twin)
-    for name, value in values.items():
-        if type(value) in (dict, list):
-            values[name] = orjson.loads(dumps(value)) if value else type(value)()
-    return twin
+    fields = vars(item).copy()
+    for name in _MAY_BE_STRUCTURES:
+        if type(value := fields[name]) in _STRUCTURES:
+            fields[name] = orjson.loads(dumps_briefly(value)) if value else type(value)()
+    return unchecked_item(fields)
 
 
 def gold_grades(item: DatasetItemResponse) -> dict[str, float]:
     """The relevant documents' ids, as text, with their grades. Grade 0 is not relevant."""
-    gold = item.metadata.get("expected_doc_ids")
+    if not (gold := item.metadata.get("expected_doc_ids")):
+        return {}
     if isinstance(gold, Mapping):
         return {str(id_): grade for id_, grade in gold.items() if grade > 0}
     if groups := gold_groups(item):
         return {id_: 1.0 for group in groups for id_ in group}
-    return dict.fromkeys(map(str, gold or ()), 1.0)
+    return dict.fromkeys(map(str, gold), 1.0)
 
 
 def gold_groups(item: DatasetItemResponse) -> list[list[str]]:

@@ -19,11 +19,12 @@ from pydantic import BaseModel
 
 MAX_DEPTH = 64
 _INTEGERS = range(-(2**63), 2**63)
+_EMPTY_HASH = hashlib.blake2b(digest_size=16)
 
 
 def plain(value: Any) -> Any:
     """A copy of `value` made only of dicts, lists, text, finite numbers, booleans and None."""
-    return _plain(value, set())
+    return value if type(value) is str and value.isascii() else _plain(value, set())
 
 
 def _plain(value: Any, ancestors: set[int]) -> Any:
@@ -78,14 +79,20 @@ def _simpler(value: Any) -> Any:
 
 def dumps(value: Any, *, sort_keys: bool = False) -> bytes:
     """Strict JSON in UTF-8."""
-    option = orjson.OPT_SORT_KEYS if sort_keys else 0
+    return memoryview(dumps_briefly(value, sort_keys)).tobytes()
+
+
+def dumps_briefly(value: Any, sort_keys: bool = False) -> bytes:
+    """As `dumps`, for bytes that are used at once: these hold on to 8 KB, however short."""
+    option = orjson.OPT_SORT_KEYS if sort_keys else None
     try:
-        data = orjson.dumps(value, default=plain, option=option)
+        return orjson.dumps(value, plain, option)
     except TypeError:
-        data = orjson.dumps(plain(value), option=option)
-    return memoryview(data).tobytes()  # orjson's own holds on to 8 KB, however short it is
+        return orjson.dumps(plain(value), None, option)
 
 
 def digest(value: Any) -> str:
     """32 hex digits that depend on the content of `value` and not on the order of its keys."""
-    return hashlib.blake2b(dumps(value, sort_keys=True), digest_size=16).hexdigest()
+    hasher = _EMPTY_HASH.copy()
+    hasher.update(dumps_briefly(value, sort_keys=True))
+    return hasher.hexdigest()

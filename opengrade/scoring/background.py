@@ -151,6 +151,7 @@ class BackgroundScoring:
                     self._last_local_progress = time.monotonic()
                 self._open_local += len(held)
                 self._local.submit(*held)
+                held.clear()  # so that each job is freed as it ends
                 self._add_threads_if_slow()
             if self._takes_turns:
                 self._wait_until(lambda: not self._open_local)

@@ -69,9 +69,10 @@ def case_of(
     conflict = _id_conflict(item, run, experiment)
     context = context_of(run, documents)
     case = Case(item, stored, documents, context, run.trace_id, run.repeat, conflict, spans, output)
-    case.contested_ids = experiment.contested_ids
-    case.unknown_text = why_textless(run.documents) if run.documents else None
-    case.documents_source = run.documents_source
+    case.contested_ids, case.documents_source = experiment.contested_ids, run.documents_source
+    case.may_be_silent = type(stored) is not str or "<" in stored or not stored.strip()
+    if run.documents:
+        case.unknown_text = why_textless(run.documents)
     if run.altered or item.hidden_gold:
         case.altered = altered_parts(item, run)
     if run.evidence is not None:

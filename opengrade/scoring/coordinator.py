@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
+from types import MethodType
 from typing import TYPE_CHECKING
 
 from opengrade.analysis.diagnosis import diagnose
@@ -183,7 +184,7 @@ class Coordinator:
 
     def case_of(self, subject: RunToScore) -> Case:
         """Make what scorers see of a run that succeeded."""
-        spans = partial(self._load_spans, subject.run)
+        spans = MethodType(self._load_spans, subject.run)  # a `partial` is three objects
         return case_of(subject.item, subject.run, subject.output, self._experiment, spans)
 
     def add_scores(self, subject: RunToScore, scores: Scores) -> None:

@@ -1,8 +1,10 @@
-"""Reading back the records that `models.plain.dumps` wrote.
+"""Records as the JSON that a store keeps, and back.
 
 Runs and spans come by the hundred thousand and were valid when written, so they skip validation.
 """
 
+import dataclasses
+from operator import attrgetter
 from typing import Any, TypeVar
 
 import orjson
@@ -14,10 +16,33 @@ from opengrade.models.runs import Run
 from opengrade.models.scores import ZERO_AND_ONE, Score
 
 Model = TypeVar("Model", bound=BaseModel)
+_OPTIONAL = [
+    f.name for f in dataclasses.fields(Run) if f.name not in ("repeat", "scores", "stages")
+]
+_read_optional = attrgetter(*_OPTIONAL)
+_DEFAULTS = _read_optional(Run(item_id=None))  # type: ignore[arg-type]
 
 
 def load_model(kind: type[Model], body: bytes, **overrides: Any) -> Model:
     return kind.model_validate(orjson.loads(body) | overrides)
+
+
+def from_run(run: Run) -> dict[str, Any]:
+    """A run's fields without its stages. Those left out have their default, which must stay."""
+    values = zip(_OPTIONAL, _read_optional(run), _DEFAULTS, strict=True)
+    fields = {name: value for name, value, default in values if value != default}
+    fields["repeat"], fields["scores"] = run.repeat, from_scores(run.scores)
+    return fields
+
+
+def from_scores(scores: dict[str, Score]) -> dict[str, Any]:
+    """Scores by name. Most have only a value and a label."""
+    return {
+        name: {"value": s.value, "label": s.label}
+        if s.explanation is None and not s.metadata
+        else s
+        for name, s in scores.items()
+    }
 
 
 def to_run(fields: dict[str, Any]) -> Run:

@@ -13,7 +13,7 @@ from opengrade.models.deletion import Deletion, Selection
 from opengrade.models.plain import dumps
 from opengrade.models.traces import Span
 from opengrade.store.home import CACHES, CALL_CACHE, OUTBOX
-from opengrade.store.marks import mark_of, marks_in
+from opengrade.store.marks import mark_of, marks_of
 
 _CLOCK_SLACK_NS = 2 * 10**9
 """A file's time is coarser than the clock."""
@@ -94,7 +94,7 @@ def _selected_traces(call: dict[str, Any], name: str, selection: Selection) -> I
     marks = {mark_of(kind, id_) for kind, id_ in named.items() if id_ is not None}
     for span in (Span(**fields) for fields in call[name] if name == "spans"):
         is_old = selection.before_ns is not None and span.start_ns < selection.before_ns
-        if is_old or marks & marks_in([span]):
+        if is_old or not marks.isdisjoint(marks_of(span)):
             yield span.trace_id
 
 

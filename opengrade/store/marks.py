@@ -3,7 +3,7 @@
 They find the traces of each, and remember a deletion without keeping the id that was deleted.
 """
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from functools import lru_cache
 
 from opengrade.models.attributes import RUN_ID, SESSION_IDS, USER_IDS
@@ -20,11 +20,9 @@ def mark_of(kind: str, id_: str) -> str:
     return f"{kind[0]}:{digest(id_)[:20]}"
 
 
-def marks_in(spans: Iterable[Span]) -> set[str]:
-    """The marks of every user, session and run that the spans name."""
-    return {
-        mark_of(_KINDS[name], str(span.attributes[name]))
-        for span in spans
-        if not span.attributes.keys().isdisjoint(_NAMES)
-        for name in _NAMES.intersection(span.attributes)
-    }
+def marks_of(span: Span) -> Sequence[str]:
+    """The marks of the user, the session and the run that a span names."""
+    attributes = span.attributes
+    if attributes.keys().isdisjoint(_NAMES):
+        return ()
+    return [mark_of(_KINDS[name], str(attributes[name])) for name in _NAMES & attributes.keys()]

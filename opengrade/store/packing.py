@@ -13,7 +13,7 @@ from collections.abc import Sequence
 import orjson
 import zstandard
 
-from opengrade.models.plain import dumps
+from opengrade.models.plain import dumps_briefly
 from opengrade.models.traces import Span
 
 BLOCK_BYTES = 4 * 2**20
@@ -27,7 +27,7 @@ _FAR_SIGHTED = zstandard.ZstdCompressionParameters.from_level(3, window_log=23, 
 
 def to_stream(spans: Sequence[Span]) -> bytes:
     """The line that adds these spans to their trace's stream."""
-    return dumps(spans) + b"\n"
+    return dumps_briefly(spans) + b"\n"
 
 
 def to_spans(stream: bytes) -> list[Span]:

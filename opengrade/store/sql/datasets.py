@@ -191,7 +191,7 @@ def _insert_items(
         raise _taken(Counter(ids).most_common(1)[0][0])
     for start in range(0, len(items), _ITEMS_PER_BATCH):
         batch = enumerate(items[start : start + _ITEMS_PER_BATCH], start)
-        rows = [(key, first + at, ids[at], dumps(vars(item)), _source(item)) for at, item in batch]
+        rows = ((key, first + at, ids[at], dumps(vars(item)), _source(item)) for at, item in batch)
         insert_rows(connection, schema.items, rows)
 
 

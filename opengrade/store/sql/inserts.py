@@ -6,7 +6,7 @@ time slice of any busy thread to get it back.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
@@ -37,18 +37,19 @@ KEEP = OnConflict(replace=())
 def insert_rows(
     connection: Connection,
     table: Table,
-    rows: Sequence[tuple[Any, ...]],
+    rows: Iterable[tuple[Any, ...]],
     on_conflict: OnConflict | None = None,
 ) -> None:
     """Insert rows that hold a value for every column but `key`. Text must be `storable`."""
-    if not rows:
+    values = tuple(chain.from_iterable(rows))
+    if not values:
         return
-    done, most = 0, max_parameters(connection) // len(table.columns)
-    for size in _ROWS_PER_STATEMENT[connection.dialect.name]:
-        while size <= min(len(rows) - done, most):
-            statement = _for_rows(_statement(connection.dialect.name, table, on_conflict), size)
-            values = tuple(chain.from_iterable(rows[done : done + size]))
-            connection.exec_driver_sql(statement, values)
+    width = sum(column.name != "key" for column in table.columns)
+    done, most = 0, max_parameters(connection)
+    for n_rows in _ROWS_PER_STATEMENT[connection.dialect.name]:
+        while (size := n_rows * width) <= min(len(values) - done, most):
+            statement = _for_rows(_statement(connection.dialect.name, table, on_conflict), n_rows)
+            connection.exec_driver_sql(statement, values[done : done + size])
             done += size
 
 

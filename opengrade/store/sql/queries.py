@@ -65,7 +65,7 @@ def check_page(offset: int, limit: int | None) -> None:
 
 def folded(text: str) -> str:
     """Text as it is searched: without differences of case or Unicode form."""
-    return unicodedata.normalize("NFKC", text).casefold()
+    return text.lower() if text.isascii() else unicodedata.normalize("NFKC", text).casefold()
 
 
 def holds(words: ColumnElement[str], search: str) -> ColumnElement[bool]:

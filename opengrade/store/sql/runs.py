@@ -1,7 +1,6 @@
 """The runs of experiments, with their scores and labels."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -12,7 +11,7 @@ from opengrade.models.errors import OpengradeAPIError
 from opengrade.models.plain import dumps
 from opengrade.models.runs import Run, RunScores
 from opengrade.models.scores import MetricSpec
-from opengrade.store.codec import to_run, to_stages
+from opengrade.store.codec import from_run, from_scores, to_run, to_stages
 from opengrade.store.packing import compress_each, decompress_each
 from opengrade.store.sql import schema
 from opengrade.store.sql.experiments import change_experiment, read_experiment
@@ -138,6 +137,8 @@ def _drop_outdated_labels(connection: Connection, key: int, encoded: Sequence[_E
     """Remove the label of each item whose stored answer is about to be replaced by another."""
     mine = labels.c.experiment_key == key
     labelled = {storable(id_) for id_ in connection.scalars(select(labels.c.item_id).where(mine))}
+    if not labelled:
+        return
     new = {run[:2]: to_run(orjson.loads(run[2])) for run in encoded if run[0] in labelled}
     outdated = [
         old.item_id
@@ -154,17 +155,15 @@ def _answer(run: Run) -> tuple[Any, str | None]:
 
 def _encode(run: Run) -> _Encoded:
     """The stages go apart, since they are large and few readers want them."""
-    body, stages = (replace(run, stages=[]), dumps(run.stages)) if run.stages else (run, b"")
-    return storable(run.item_id), run.repeat, dumps(body), stages
+    stages = dumps(run.stages) if run.stages else b""
+    return storable(run.item_id), run.repeat, dumps(from_run(run)), stages
 
 
-def _rows(key: int, encoded: Sequence[_Encoded]) -> list[tuple[Any, ...]]:
+def _rows(key: int, encoded: Sequence[_Encoded]) -> Iterator[tuple[Any, ...]]:
     bodies = compress_each([run[2] for run in encoded])
     stages = compress_each([run[3] for run in encoded])
-    return [
-        (key, run[0], run[1], body, lists or None)
-        for run, body, lists in zip(encoded, bodies, stages, strict=True)
-    ]
+    for run, body, lists in zip(encoded, bodies, stages, strict=True):
+        yield key, run[0], run[1], body, lists or None
 
 
 def _decode(rows: Iterable[AnyRow]) -> Iterator[Run]:
@@ -214,7 +213,7 @@ def _merge_scores(connection: Connection, key: int, updates: Sequence[RunScores]
                 404, f"Item {update.item_id!r} has no run with repeat {update.repeat} to score."
             )
         run = changed[identity] = stored[identity]
-        run["scores"].update(update.scores)
+        run["scores"].update(from_scores(update.scores))
         run.update(diagnosis=update.diagnosis, dropped_by=update.dropped_by)
     merged = [(*identity, dumps(run), b"") for identity, run in changed.items()]
     insert_rows(connection, schema.runs, _rows(key, merged), _REPLACE_BODY)

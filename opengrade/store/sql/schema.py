@@ -29,7 +29,7 @@ def storable(text: str) -> str:
     """Text that any database takes: PostgreSQL refuses NUL, and none takes a lone surrogate."""
     if not text.isascii():
         text = text.encode(errors="replace").decode()
-    return text.replace("\0", _NUL)
+    return text.replace("\0", _NUL) if "\0" in text else text
 
 
 class AnyText(TypeDecorator[str]):

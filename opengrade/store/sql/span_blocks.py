@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain, repeat
 
-from sqlalchemy import Connection, bindparam, case, null, select
+from sqlalchemy import Connection, Text, bindparam, case, null, select
 
-from opengrade.store.packing import compress_each, decompress_each, seal, unseal
+from opengrade.store.packing import BLOCK_BYTES, compress_each, decompress_each, seal, unseal
 from opengrade.store.sql.inserts import REPLACE, insert_rows
 from opengrade.store.sql.queries import in_chunks, rows_among
-from opengrade.store.sql.schema import span_blocks
+from opengrade.store.sql.schema import span_blocks, storable
 
 _OPEN = 0
 # Built once, since it runs with every batch of spans.
@@ -17,7 +18,7 @@ _TAILS = select(
     span_blocks.c.trace_id, case((span_blocks.c.number == _OPEN, span_blocks.c.body), else_=null())
 ).where(
     span_blocks.c.project_key == bindparam("key"),
-    span_blocks.c.trace_id.in_(bindparam("ids", expanding=True)),
+    span_blocks.c.trace_id.in_(bindparam("ids", type_=Text, expanding=True)),
 )
 
 
@@ -30,31 +31,35 @@ class Tail:
 
 
 def read_tails(connection: Connection, project_key: int, ids: Iterable[str]) -> dict[str, Tail]:
-    """The tails of those of the traces that are stored."""
+    """The tails of those of the traces that are stored. All ids are in `storable` form."""
     tails: defaultdict[str, Tail] = defaultdict(Tail)
     wanted = ({"key": project_key, "ids": chunk} for chunk in in_chunks(connection, ids))
     for id_, body in (row for values in wanted for row in connection.execute(_TAILS, values)):
         if body is None:
-            tails[id_].n_sealed += 1
+            tails[storable(id_)].n_sealed += 1
         else:
-            tails[id_].text = body
+            tails[storable(id_)].text = body
     texts = decompress_each([tail.text for tail in tails.values()])
     for tail, text in zip(tails.values(), texts, strict=True):
         tail.text = text
     return dict(tails)
 
 
-def write_tails(connection: Connection, project_key: int, tails: dict[str, Tail]) -> None:
-    """Store each trace's longer tail in place of its old one."""
-    rows, texts = [], []
-    for id_, tail in tails.items():
-        sealed, text = seal(tail.text)
+def append_to_streams(
+    connection: Connection, project_key: int, lines: dict[str, bytes], tails: dict[str, Tail]
+) -> None:
+    """Add a line to each trace's stream. `tails` are those of the traces that are stored."""
+    sealed_rows, texts = [], []
+    for id_, text in lines.items():
+        if id_ in tails:
+            text = tails[id_].text + text
+        if len(text) > BLOCK_BYTES:
+            sealed, text = seal(text)
+            numbered = enumerate(sealed, tails.get(id_, Tail()).n_sealed + 1)
+            sealed_rows += [(id_, project_key, number, block) for number, block in numbered]
         texts.append(text)
-        for number, block in enumerate(sealed, tail.n_sealed + 1):
-            rows.append((id_, project_key, number, block))
-    blocks = zip(tails, compress_each(texts), strict=True)
-    rows += [(id_, project_key, _OPEN, block) for id_, block in blocks]
-    insert_rows(connection, span_blocks, rows, REPLACE)
+    open_rows = zip(lines, repeat(project_key), repeat(_OPEN), compress_each(texts))
+    insert_rows(connection, span_blocks, chain(sealed_rows, open_rows), REPLACE)
 
 
 def read_streams(

@@ -12,7 +12,7 @@ from sqlalchemy import Connection, bindparam, exists, select
 
 from opengrade.models.attributes import EXPERIMENT_ID
 from opengrade.models.traces import Span, TraceScore
-from opengrade.store.marks import mark_of, marks_in
+from opengrade.store.marks import mark_of, marks_of
 from opengrade.store.sql import schema
 from opengrade.store.sql.inserts import REPLACE, insert_rows
 from opengrade.store.sql.queries import delete_among, rows_among
@@ -112,4 +112,5 @@ def scores_to_keep(
 
 def _all_marks(spans: list[Span]) -> set[str]:
     experiments = (span.attributes.get(EXPERIMENT_ID) for span in spans)
-    return marks_in(spans) | {mark_of("experiment", str(id_)) for id_ in experiments if id_}
+    marks = {mark for span in spans for mark in marks_of(span)}
+    return marks | {mark_of("experiment", str(id_)) for id_ in experiments if id_}

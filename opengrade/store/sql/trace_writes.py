@@ -15,13 +15,13 @@ from opengrade.evidence.summary import summarize
 from opengrade.models.attributes import DATASET_ITEM_ID, EXPERIMENT_ID, REPEAT
 from opengrade.models.plain import dumps
 from opengrade.models.traces import Span, TraceScore, TraceSummary
-from opengrade.store.marks import marks_in
+from opengrade.store.marks import marks_of
 from opengrade.store.packing import to_spans, to_stream
 from opengrade.store.sql import schema
 from opengrade.store.sql.inserts import KEEP, REPLACE, insert_rows
 from opengrade.store.sql.queries import delete_among, folded
 from opengrade.store.sql.schema import stale_traces, storable, trace_list
-from opengrade.store.sql.span_blocks import Tail, read_streams, read_tails, write_tails
+from opengrade.store.sql.span_blocks import append_to_streams, read_streams, read_tails
 
 _SHOWN = 200
 """How many characters of each text the list shows."""
@@ -45,20 +45,17 @@ def by_trace(spans: Iterable[Span]) -> ByTrace:
 
 def add_spans(connection: Connection, project_key: int, groups: ByTrace) -> None:
     """Add each group of spans to its trace."""
-    found = read_tails(connection, project_key, groups)
-    stored = {storable(id_): tail for id_, tail in found.items()}
-    tails, whole, stale = {}, {}, []
-    for id_, spans in groups.items():
-        if (tail := stored.get(id_)) is None:
-            tails[id_], whole[id_] = Tail(to_stream(spans)), spans
-            continue
-        tails[id_] = Tail(tail.text + to_stream(spans), tail.n_sealed)
+    tails = read_tails(connection, project_key, groups)
+    lines = {id_: to_stream(spans) for id_, spans in groups.items()}
+    append_to_streams(connection, project_key, lines, tails)
+    whole, stale = groups.copy(), []
+    for id_, tail in tails.items():
         if tail.n_sealed:
             stale.append((project_key, id_))
+            del whole[id_]
         else:
-            whole[id_] = to_spans(tails[id_].text)
-    write_tails(connection, project_key, tails)
-    _list(connection, project_key, whole, replacing=stored.keys() & whole.keys())
+            whole[id_] = to_spans(tail.text + lines[id_])
+    _list(connection, project_key, whole, replacing=tails.keys() & whole.keys())
     insert_rows(connection, stale_traces, stale, KEEP)
     _index(connection, project_key, groups)
 
@@ -90,20 +87,28 @@ def _list(
         old_rows = trace_list.delete().filter_by(project_key=project_key)
         delete_among(connection, old_rows, trace_list.c.id, replacing)
     now = time.time_ns()
-    rows = [_row(project_key, id_, summarize(spans), now) for id_, spans in whole.items()]
+    rows = (_row(project_key, id_, summarize(spans), now) for id_, spans in whole.items())
     insert_rows(connection, trace_list, rows)
 
 
 def _row(project_key: int, id_: str, line: TraceSummary, now: int) -> tuple[Any, ...]:
     """`trace_list._to_summary` reads it."""
     texts = [line.name, line.question, line.answer, line.error]
-    words = storable(folded("\n".join(filter(None, texts))))
-    shown = [text and text[:_SHOWN] for text in texts]
-    body = dumps([*shown, line.experiment_id, line.user_id, line.session_id])
-    is_live, has_error = int(line.experiment_id is None), int(line.error is not None)
-    tokens = line.tokens if (line.tokens or 0) in _COUNTS else None
-    figures = (line.start_ns, line.end_ns, is_live, has_error, tokens, _finite(line.cost_usd))
-    return project_key, id_, *figures, now, body, words
+    words = "\n".join(filter(None, texts))
+    shown = texts if len(words) <= _SHOWN else [text and text[:_SHOWN] for text in texts]
+    return (
+        project_key,
+        id_,
+        line.start_ns,
+        line.end_ns,
+        1 if line.experiment_id is None else 0,
+        0 if line.error is None else 1,
+        line.tokens if line.tokens is not None and line.tokens in _COUNTS else None,
+        _finite(line.cost_usd),
+        now,
+        dumps([*shown, line.experiment_id, line.user_id, line.session_id]),
+        storable(folded(words)),
+    )
 
 
 def _finite(number: float | None) -> float | None:
@@ -115,14 +120,14 @@ def _finite(number: float | None) -> float | None:
 
 def _index(connection: Connection, project_key: int, groups: ByTrace) -> None:
     """Record the users, sessions and runs that the spans name."""
-    marks = [(project_key, mark, id_) for id_, spans in groups.items() for mark in marks_in(spans)]
-    insert_rows(connection, schema.trace_marks, marks, KEEP)
-    bindings = [
-        _binding(id_, span)
-        for id_, spans in groups.items()
-        for span in spans
-        if DATASET_ITEM_ID in span.attributes
-    ]
+    marks, bindings = [], []
+    for id_, spans in groups.items():
+        for span in spans:
+            if DATASET_ITEM_ID in span.attributes:
+                bindings.append(_binding(id_, span))
+            for mark in marks_of(span):
+                marks.append((project_key, mark, id_))
+    insert_rows(connection, schema.trace_marks, dict.fromkeys(marks), KEEP)
     insert_rows(connection, schema.bindings, bindings, KEEP)
 
 
@@ -133,5 +138,5 @@ def _binding(trace_id: str, span: Span) -> tuple[str, str, str, str]:
         storable(str(read(EXPERIMENT_ID))),
         trace_id,
         storable(str(read(DATASET_ITEM_ID))),
-        storable(str(read(REPEAT) or 0)),
+        storable(str(repeat)) if (repeat := read(REPEAT)) else "0",
     )
