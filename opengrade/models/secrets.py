@@ -5,13 +5,14 @@ Every look-ahead here is bounded, so the time grows with the length of the text 
 
 import re
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import lru_cache
 from typing import Any
 
 import orjson
+from pydantic_core import SchemaValidator, core_schema
 
-from opengrade.models.plain import dumps, plain
+from opengrade.models.plain import dumps, dumps_briefly, plain
 
 HIDDEN = "[hidden]"
 
@@ -85,32 +86,27 @@ _STANDS_FOR_A_SECRET = re.compile(
 """What manuals and code write in a credential's place."""
 
 
-def _after(words: str, *gaps: int) -> str:
-    """A pattern for a place that follows one of the words by one of so many characters."""
-    return "|".join(f"(?<={word}{'.' * gap})" for word in words.split() for gap in gaps)
+def _finder(*patterns: str) -> Callable[[str | bytes], bool]:
+    """Make a function that says whether valid Unicode holds any of the patterns.
+
+    They are for Rust's `regex`, which pydantic brings. It looks for all the words that they start
+    with at once, many times as fast as `re`, but only while those words are few.
+    """
+    return SchemaValidator(core_schema.str_schema(pattern="|".join(patterns))).isinstance_python
 
 
-# Each starts with one character, which makes it a hundred times as fast as the pattern above.
-_AFTER_PROVIDER = (
-    f"(?<=[{''.join(name[-1] for name in _PROVIDERS)}g].)"  # rules most places out at once
-    rf"(?=[\w-]{{16}})(?:{_after(' '.join(_PROVIDERS), 1)}|(?<=og.))"
+# Every match of `_SECRET_TEXT`, also once it is written as JSON, holds one of these signs.
+_GAP = r"""(?:[\\'"\s\x1c-\x1f]|\\[a-z]|\\u00..)*"""
+_has_known_shape = _finder(
+    rf"(?:{'|'.join(_PROVIDERS)}|og)[-_][-_0-9A-Za-z[:^ascii:]]{{16}}",
+    r"://[^/ ]*@|AIza|\.eyJ|KEY-|BLOCK-|Bearer ",
 )
-_DASH = re.compile(f"-(?:{_AFTER_PROVIDER}|(?<=KEY-)|(?<=BLOCK-))").search
-_UNDERSCORE = re.compile("_" + _AFTER_PROVIDER).search
-_COLON = re.compile(
-    rf":(?is:(?<=[ydtne].)(?:{_after('key password passwd secret token cookie', 1)})"
-    rf"|(?<=[ydtn\\'\"]['\"\s].)(?:{_after('key password passwd secret token', 2, 3, 4, 5)})"
-    r"|(?<=key\\[a-z].))"
-).search
-_EQUALS = re.compile(
-    f"=(?is:{_after('key token secret password passwd', 1, 2, 3, 4, 5, 6, 7)}"
-    f"|{_after('pwd sig signature credential', 1)})"
-).search
-_SECRET_JSON_KEY = re.compile(
-    r'":(?i:(?<=[ytndelsh]..)(?:'
-    + _after("key keys secret token password passwd passphrase cookie auth authorization", 2)
-    + f"|{_after('credential credentials', 2)}))"
-).search
+_has_secret_name = _finder(rf"(?i)(?:key|token|secret|passw(?:or)?d|cook.e){_GAP}[:=]")
+_has_rarer_name = _finder(
+    rf"(?i)author.zat.on{_GAP}[:=,]",
+    r"(?:pwd|s[i\u0130\u0131]g(?:nature)?|credent.al)=",  # to `re`, both are a Turkish i
+)
+_has_secret_key = _finder('(?i)(?:keys|passphrase|auth|credentials?)":')
 
 
 @lru_cache(maxsize=1024)
@@ -122,7 +118,8 @@ def is_secret_name(name: str) -> bool:
 
 def scrub_text(text: str) -> str:
     """Hide the credentials inside a text."""
-    return re.sub(_SECRET_TEXT, _replacement, text) if _may_hold_secret(text) else text
+    is_suspect = _has_sign(text if text.isascii() else text.encode(errors="replace"))
+    return re.sub(_SECRET_TEXT, _replacement, text) if is_suspect else text
 
 
 def _replacement(match: re.Match[str]) -> str:
@@ -131,27 +128,18 @@ def _replacement(match: re.Match[str]) -> str:
     return (match["name"] or match["header"] or "") + HIDDEN
 
 
-def json_may_hold_secret(text: str) -> bool:
-    """False only if `scrub` would leave the value of this compact JSON as it is."""
-    return _may_hold_secret(text) or _SECRET_JSON_KEY(text) is not None
+def json_may_hold_secret(data: bytes) -> bool:
+    """False only if `scrub` would leave the value of this compact JSON, in UTF-8, as it is."""
+    return _has_sign(data) or _has_secret_key(data)
 
 
 def may_hold_secret(value: Any) -> bool:
     """A quick look at any value. False only if it holds no credential."""
-    return json_may_hold_secret(dumps(value).decode())
+    return json_may_hold_secret(dumps_briefly(value))
 
 
-def _may_hold_secret(text: str) -> bool:
-    return bool(
-        ("-" in text and _DASH(text))
-        or ("_" in text and _UNDERSCORE(text))
-        or (":" in text and (_COLON(text) or ("@" in text and "://" in text)))
-        or ("=" in text and _EQUALS(text))
-        or ("Z" in text and "IZATION" in text)
-        or ("B" in text and "Bearer " in text)
-        or ("J" in text and ".eyJ" in text)
-        or ("z" in text and ("AIza" in text or "uthorization" in text))
-    )
+def _has_sign(text: str | bytes) -> bool:
+    return _has_known_shape(text) or _has_secret_name(text) or _has_rarer_name(text)
 
 
 def without_secrets(value: Any) -> Any:

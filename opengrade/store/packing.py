@@ -8,7 +8,7 @@ work, the start of a long stream is *sealed* in blocks. Each is compressed with 
 it as its dictionary, so the turns that an agent repeats in every prompt are still kept once.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import orjson
 import zstandard
@@ -19,6 +19,7 @@ from opengrade.models.traces import Span
 BLOCK_BYTES = 4 * 2**20
 """Part of the stored format."""
 _WORTH_COMPRESSING = 1024
+_BYTES_AT_ONCE = 2**19
 _LONG = 128 * 2**10
 _QUICK = zstandard.ZstdCompressionParameters.from_level(1)
 _FAR_SIGHTED = zstandard.ZstdCompressionParameters.from_level(3, window_log=23, hash_log=20)
@@ -27,7 +28,20 @@ _FAR_SIGHTED = zstandard.ZstdCompressionParameters.from_level(3, window_log=23, 
 
 def to_stream(spans: Sequence[Span]) -> bytes:
     """The line that adds these spans to their trace's stream."""
-    return dumps_briefly(spans) + b"\n"
+    fields = [  # twice as quick to encode as the dataclass
+        {
+            "trace_id": span.trace_id,
+            "span_id": span.span_id,
+            "parent_id": span.parent_id,
+            "name": span.name,
+            "start_ns": span.start_ns,
+            "end_ns": span.end_ns,
+            "attributes": span.attributes,
+            "error": span.error,
+        }
+        for span in spans
+    ]
+    return dumps_briefly(fields) + b"\n"
 
 
 def to_spans(stream: bytes) -> list[Span]:
@@ -57,20 +71,36 @@ def unseal(sealed: Sequence[bytes], open_text: bytes) -> bytes:
     return b"".join(reversed(texts))
 
 
-def compress_each(texts: list[bytes]) -> list[bytes]:
+def compress_each(texts: Iterable[bytes]) -> list[bytes]:
     """Compress each text by itself. A short one stays as it is.
 
-    One call does all, since each call gives up the GIL and then waits out any busy thread.
+    One call does many, since each call gives up the GIL and then waits out any busy thread. It
+    does not do all, so that the texts are still in the processor's cache.
     """
-    blocks = texts.copy()
-    worthwhile = [at for at, text in enumerate(texts) if len(text) >= _WORTH_COMPRESSING]
-    for parameters, is_long in ((_QUICK, False), (_FAR_SIGHTED, True)):
-        if some := [at for at in worthwhile if (len(texts[at]) > _LONG) == is_long]:
+    blocks: list[bytes] = []
+    waiting: list[int] = []
+    size = 0
+    for text in texts:
+        blocks.append(text)
+        if len(text) >= _WORTH_COMPRESSING:
+            waiting.append(len(blocks) - 1)
+            size += len(text)
+        if size > _BYTES_AT_ONCE:
+            _compress_in_place(blocks, waiting)
+            waiting, size = [], 0
+    _compress_in_place(blocks, waiting)
+    return blocks
+
+
+def _compress_in_place(texts: list[bytes], positions: list[int]) -> None:
+    short = [at for at in positions if len(texts[at]) <= _LONG]
+    long = [at for at in positions if len(texts[at]) > _LONG]
+    for parameters, some in ((_QUICK, short), (_FAR_SIGHTED, long)):
+        if some:
             compressor = zstandard.ZstdCompressor(compression_params=parameters)
             frames = compressor.multi_compress_to_buffer([texts[at] for at in some])
             for number, at in enumerate(some):
-                blocks[at] = frames[number].tobytes()
-    return blocks
+                texts[at] = frames[number].tobytes()
 
 
 def decompress_each(blocks: list[bytes]) -> list[bytes]:

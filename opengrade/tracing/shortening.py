@@ -20,15 +20,11 @@ _LEAST_BYTES = 2
 class Shortener:
     """Copies a value's members in order, until their JSON is sure to be over `room` bytes."""
 
-    __slots__ = ("is_plain", "keys", "room", "texts")
+    __slots__ = ("room",)
 
     def __init__(self, room: int) -> None:
         self.room = room
         """Below zero once something may have been left out."""
-        self.keys: list[Any] = []
-        self.texts: list[str] = []
-        self.is_plain = True
-        """Whether the copy holds no text but `keys` and `texts`. Other objects get theirs later."""
 
     def take(self, value: Any, depth: int = 0) -> Any:
         """Raises RecursionError for a value that is nested too deeply, or holds itself."""
@@ -38,7 +34,7 @@ class Shortener:
         if depth > MAX_DEPTH:
             raise RecursionError
         if kind is dict:
-            return self._entries(value, depth + 1)
+            return self._entries(self._first_entries(value), depth + 1)
         if isinstance(value, (list, tuple)):
             return self._members(value, depth + 1)
         if isinstance(value, (str, bytes, bytearray)):
@@ -49,17 +45,11 @@ class Shortener:
 
     def _text(self, value: Any) -> Any:
         room, self.room = self.room, self.room - len(value)
-        start = value if self.room >= 0 else value[: max(room, 0)]
-        if type(start) is str:
-            self.texts.append(start)
-        else:
-            self.is_plain = False
-        return start
+        return value if self.room >= 0 else value[: max(room, 0)]
 
     def _collection(self, value: Any, depth: int) -> Any:
-        self.is_plain = False
         if isinstance(value, Mapping):
-            return self._entries(value, depth)
+            return self._entries(self._first_entries(value), depth)
         if isinstance(value, set | frozenset | deque) and len(value) * _LEAST_BYTES > self.room:
             return self._members(value, depth)
         is_array = hasattr(type(value), "tolist") and hasattr(type(value), "__len__")
@@ -68,21 +58,25 @@ class Shortener:
         first = getattr(value, "iloc", value)[: max(self.room, 0) // _LEAST_BYTES + 1]
         return self._members(first if dimensions > 1 else first.tolist(), depth)
 
-    def _entries(self, value: Mapping[Any, Any], depth: int) -> dict[Any, Any]:
-        # Copied in one step, since another thread may be changing it.
-        entries = dict(
-            value if len(value) < self.room else islice(value.items(), 1 + abs(self.room))
-        )
-        self.keys += entries
+    def _first_entries(self, value: Mapping[Any, Any]) -> dict[Any, Any]:
+        """Copy as many as could fit, in one step, since another thread may be changing them."""
+        return dict(value if len(value) < self.room else islice(value.items(), 1 + abs(self.room)))
+
+    def _entries(self, entries: dict[Any, Any], depth: int) -> dict[Any, Any]:
+        """Shorten a dict of our own, in place."""
+        room = self.room
         for key, member in entries.items():
-            self.room -= _LEAST_BYTES
-            if self.room < 0:
-                return dict(islice(entries.items(), list(entries).index(key)))
-            if type(member) is str and len(member) <= self.room:
-                self.room -= len(member)
-                self.texts.append(member)
-            elif type(member) not in _NUMBERS:
+            room -= _LEAST_BYTES
+            if room < 0:
+                entries = dict(islice(entries.items(), list(entries).index(key)))
+                break
+            if (kind := type(member)) is str and len(member) <= room:
+                room -= len(member)
+            elif kind not in _NUMBERS:
+                self.room = room
                 entries[key] = self.take(member, depth)
+                room = self.room
+        self.room = room
         return entries
 
     def _members(self, value: Iterable[Any], depth: int) -> list[Any]:
@@ -111,8 +105,12 @@ class Shortener:
 def field_reader(kind: Any) -> Callable[[Any], dict[str, Any]] | None:
     """Return a function that reads the fields of a model or dataclass. None for other types."""
     if issubclass(kind, BaseModel):
-        return lambda model: {name: v for name, v in vars(model).items() if v is not None}
+        return _fields_not_none
     if dataclasses.is_dataclass(kind):
         names = [field.name for field in dataclasses.fields(kind) if field.name[0] != "_"]
         return lambda value: {name: getattr(value, name, None) for name in names}
     return None
+
+
+def _fields_not_none(model: BaseModel) -> dict[str, Any]:
+    return {name: value for name, value in model.__dict__.items() if value is not None}

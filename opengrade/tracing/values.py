@@ -5,7 +5,7 @@ from typing import Any
 
 import orjson
 
-from opengrade.models.plain import plain
+from opengrade.models.plain import dumps_briefly, plain
 from opengrade.models.secrets import json_may_hold_secret, scrub, scrub_text
 from opengrade.tracing.shortening import Shortener, field_reader
 
@@ -15,16 +15,11 @@ MAX_PROMPT_BYTES = 1_048_576
 CUT = "… [cut]"
 _OVERHANG = 1024  # so that a key that lies across the cut is recognised
 _ALWAYS_FITS = MAX_VALUE_BYTES // 4
+_SHORT = 256
 _SNAPSHOT_MEMBERS = 2048
 _SNAPSHOT_DEPTH = 4
 _CONTAINERS = (dict, list, tuple)
 _SCALARS = frozenset({str, int, float, bool, type(None)})
-
-# One step's output is the next one's input, so a text tends to come again soon, alone or in JSON.
-_LONG = 256
-_scrub_long_text = lru_cache(maxsize=32)(scrub_text)
-_scrub_short_text = lru_cache(maxsize=256)(scrub_text)
-_keys_may_hold_secret = lru_cache(maxsize=32)(json_may_hold_secret)
 
 
 def snapshot(value: Any, _room: int = _SNAPSHOT_MEMBERS, _depth: int = 0) -> Any:
@@ -54,35 +49,28 @@ def snapshot(value: Any, _room: int = _SNAPSHOT_MEMBERS, _depth: int = 0) -> Any
 
 def safe_text(text: str, limit: int = MAX_VALUE_BYTES) -> str:
     """`text` without credentials, as valid Unicode of at most `limit` bytes."""
+    if len(text) < _SHORT:
+        return _safe_short_text(text)
+    scrubbed = scrub_text(text[: limit + _OVERHANG])
     if len(text) > limit + _OVERHANG:
-        return _cut(scrub_text(text[: limit + _OVERHANG]).encode(errors="replace"), limit)
-    text = _scrub_short_text(text) if len(text) < _LONG else _scrub_long_text(text)
-    return text if text.isascii() and len(text) <= limit else _capped(text, limit)
+        return _cut(scrubbed.encode(errors="replace"), limit)
+    return scrubbed if scrubbed.isascii() and len(scrubbed) <= limit else _capped(scrubbed, limit)
+
+
+@lru_cache(maxsize=512)
+def _safe_short_text(text: str) -> str:
+    """Cached, since names recur, and one step's output is the next one's input."""
+    text = scrub_text(text)
+    return text if text.isascii() else _capped(text, MAX_VALUE_BYTES)
 
 
 def safe_json(value: Any, limit: int = MAX_VALUE_BYTES) -> str:
     """`value` as JSON without credentials. Past `limit` bytes it ends in `CUT`."""
-    shortener = Shortener(limit + _OVERHANG)
-    start, is_whole = _start_of(value, shortener)
-    try:
-        encoded = orjson.dumps(start, default=plain)
-    except TypeError:
-        encoded, shortener.is_plain = orjson.dumps(plain(start)), False
-    if shortener.is_plain:
-        is_suspect = _saw_secret(shortener)
-    else:
-        is_suspect = json_may_hold_secret(encoded[: limit + _OVERHANG].decode(errors="ignore"))
-    if is_suspect:
+    start, is_whole = _start_of(value, limit + _OVERHANG)
+    encoded = dumps_briefly(start)
+    if json_may_hold_secret(encoded):
         encoded = orjson.dumps(scrub(orjson.loads(encoded)))
     return encoded.decode() if is_whole and len(encoded) <= limit else _cut(encoded, limit)
-
-
-def _saw_secret(shortener: Shortener) -> bool:
-    """False only if `scrub` would change none of the keys and texts that were copied."""
-    for text in shortener.texts:
-        if (_scrub_short_text(text) if len(text) < _LONG else _scrub_long_text(text)) != text:
-            return True
-    return _keys_may_hold_secret('":'.join([*shortener.keys, ""]))  # as JSON ends each key
 
 
 def safe_attribute(value: Any) -> Any:
@@ -93,7 +81,7 @@ def safe_attribute(value: Any) -> Any:
         return value
     if type(value) in _SCALARS:
         return plain(value)
-    start, is_whole = _start_of(value, Shortener(MAX_VALUE_BYTES))
+    start, is_whole = _start_of(value, MAX_VALUE_BYTES)
     if not is_whole:
         return safe_json(value)
     value = plain(start)
@@ -107,12 +95,12 @@ def safe_attribute(value: Any) -> Any:
     return safe_json(value)
 
 
-def _start_of(value: Any, shortener: Shortener) -> tuple[Any, bool]:
-    """Return enough of a value to fill the shortener's room, and whether that is all of it."""
+def _start_of(value: Any, room: int) -> tuple[Any, bool]:
+    """Return enough of a value to fill `room` bytes of JSON, and whether that is all of it."""
+    shortener = Shortener(room)
     try:
         return shortener.take(value), shortener.room >= 0
     except Exception:  # `plain` has a stand-in for whatever it was
-        shortener.is_plain = False
         return plain(value), True
 
 

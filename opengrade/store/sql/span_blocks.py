@@ -7,7 +7,15 @@ from itertools import chain, repeat
 
 from sqlalchemy import Connection, Text, bindparam, case, null, select
 
-from opengrade.store.packing import BLOCK_BYTES, compress_each, decompress_each, seal, unseal
+from opengrade.models.traces import Span
+from opengrade.store.packing import (
+    BLOCK_BYTES,
+    compress_each,
+    decompress_each,
+    seal,
+    to_stream,
+    unseal,
+)
 from opengrade.store.sql.inserts import REPLACE, insert_rows
 from opengrade.store.sql.queries import in_chunks, rows_among
 from opengrade.store.sql.schema import span_blocks, storable
@@ -30,6 +38,9 @@ class Tail:
     n_sealed: int = 0
 
 
+_NO_TAIL = Tail()
+
+
 def read_tails(connection: Connection, project_key: int, ids: Iterable[str]) -> dict[str, Tail]:
     """The tails of those of the traces that are stored. All ids are in `storable` form."""
     tails: defaultdict[str, Tail] = defaultdict(Tail)
@@ -46,19 +57,22 @@ def read_tails(connection: Connection, project_key: int, ids: Iterable[str]) -> 
 
 
 def append_to_streams(
-    connection: Connection, project_key: int, lines: dict[str, bytes], tails: dict[str, Tail]
+    connection: Connection, project_key: int, groups: dict[str, list[Span]], tails: dict[str, Tail]
 ) -> None:
-    """Add a line to each trace's stream. `tails` are those of the traces that are stored."""
-    sealed_rows, texts = [], []
-    for id_, text in lines.items():
-        if id_ in tails:
-            text = tails[id_].text + text
+    """Add each group of spans to its trace's stream. `tails` are those that are stored."""
+    sealed_rows: list[tuple[str, int, int, bytes]] = []
+
+    def open_text(id_: str) -> bytes:
+        tail = tails.get(id_, _NO_TAIL)
+        text = tail.text + to_stream(groups[id_])
         if len(text) > BLOCK_BYTES:
             sealed, text = seal(text)
-            numbered = enumerate(sealed, tails.get(id_, Tail()).n_sealed + 1)
-            sealed_rows += [(id_, project_key, number, block) for number, block in numbered]
-        texts.append(text)
-    open_rows = zip(lines, repeat(project_key), repeat(_OPEN), compress_each(texts))
+            numbered = enumerate(sealed, tail.n_sealed + 1)
+            sealed_rows.extend((id_, project_key, number, block) for number, block in numbered)
+        return text
+
+    blocks = compress_each(map(open_text, groups))
+    open_rows = zip(groups, repeat(project_key), repeat(_OPEN), blocks)
     insert_rows(connection, span_blocks, chain(sealed_rows, open_rows), REPLACE)
 
 

@@ -46,15 +46,14 @@ def by_trace(spans: Iterable[Span]) -> ByTrace:
 def add_spans(connection: Connection, project_key: int, groups: ByTrace) -> None:
     """Add each group of spans to its trace."""
     tails = read_tails(connection, project_key, groups)
-    lines = {id_: to_stream(spans) for id_, spans in groups.items()}
-    append_to_streams(connection, project_key, lines, tails)
+    append_to_streams(connection, project_key, groups, tails)
     whole, stale = groups.copy(), []
     for id_, tail in tails.items():
         if tail.n_sealed:
             stale.append((project_key, id_))
             del whole[id_]
         else:
-            whole[id_] = to_spans(tail.text + lines[id_])
+            whole[id_] = to_spans(tail.text + to_stream(groups[id_]))
     _list(connection, project_key, whole, replacing=tails.keys() & whole.keys())
     insert_rows(connection, stale_traces, stale, KEEP)
     _index(connection, project_key, groups)
