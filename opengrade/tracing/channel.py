@@ -11,9 +11,10 @@ import threading
 import time
 import weakref
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import count
+from operator import itemgetter
 from typing import Any, Generic, TypeVar
 
 from opengrade.models.forks import ForkHooks, around_fork
@@ -94,6 +95,19 @@ class Channel(Generic[T]):
         self._start()
         return True
 
+    def put_all(self, items: Sequence[T], weights: list[int]) -> None:
+        """Queue many items, as `put` would."""
+        entries = list(zip(items, weights, strict=True))
+        weight = sum(weights)
+        with self._lock:
+            if self._running and self._weight + weight < min(self._batch, self._capacity):
+                self._queue += entries
+                self._weight += weight
+                self._accepted += len(items)
+                return
+        for entry in entries:
+            self.put(*entry)
+
     def hurry(self) -> None:
         """Stop waiting for a fuller batch."""
         with self._lock:
@@ -173,15 +187,18 @@ class Channel(Generic[T]):
             self.lost, self._cause = self.lost + number, cause
 
     def _take_batch(self) -> list[T]:
-        batch, taken = [], 0
+        entries: deque[tuple[T, int]] = deque()
         with self._lock:
-            while self._queue and taken < self._batch:
-                item, weight = self._queue.popleft()
-                batch.append(item)
-                taken += weight
-            self._weight -= taken
+            if self._weight <= self._batch:
+                entries, self._queue, self._weight = self._queue, entries, 0
+            else:
+                taken = 0
+                while self._queue and taken < self._batch:
+                    entries.append(entry := self._queue.popleft())
+                    taken += entry[1]
+                self._weight -= taken
             self._busy = True
-        return batch
+        return list(map(itemgetter(0), entries))
 
     def _report(self) -> None:
         with self._lock:

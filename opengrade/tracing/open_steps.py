@@ -18,7 +18,7 @@ class OpenSteps:
     def __init__(self, limit: int = MAX_OPEN_STEPS) -> None:
         self._limit = limit
         self._steps: dict[Hashable, Step] = {}
-        self.get = self._steps.get
+        self.get, self.pop = self._steps.get, self._steps.pop
 
     def __len__(self) -> int:
         return len(self._steps)
@@ -29,9 +29,6 @@ class OpenSteps:
     def add(self, key: Hashable, step: Step) -> None:
         if len(self._steps) >= self._limit:
             for oldest in list(self._steps)[: self._limit // 10 + 1]:
-                if (abandoned := self.pop(oldest)) is not None:
+                if (abandoned := self.pop(oldest, None)) is not None:
                     abandoned.end(ABANDONED)
         self._steps[key] = step
-
-    def pop(self, key: Hashable) -> Step | None:
-        return self._steps.pop(key, None)

@@ -7,14 +7,41 @@ from functools import lru_cache
 from itertools import islice
 from typing import Any
 
+import orjson
 from pydantic import BaseModel
 
 from opengrade.models.plain import MAX_DEPTH, dumps
 
 _NUMBERS = frozenset({int, float, bool, type(None)})
 _MANY, _AT_ONCE = 16, 512
+_EVERYDAY_MEMBERS = 250
 _LEAST_BYTES = 2
 """Of any member in JSON: one character and a comma."""
+
+
+def encode_if_small(value: Any, room: int) -> bytes | None:
+    """The JSON of an everyday value that can't be much over `room` bytes. None for any other.
+
+    Most values are such, and measuring one takes a third of the time that copying it does.
+    """
+    pending, places = [value], _EVERYDAY_MEMBERS
+    for member in pending:
+        if (kind := type(member)) is str:
+            room -= len(member)
+        elif kind not in _NUMBERS:
+            if kind is dict:
+                member = member.values()
+            elif kind is not list:
+                if field_reader(kind) is not _fields_not_none:
+                    return None
+                member = member.__dict__.values()
+            if (places := places - len(member)) < 0:
+                return None
+            pending += member
+    try:
+        return orjson.dumps(value, _fields_not_none) if room >= 0 else None
+    except TypeError:  # such as a key that is no text
+        return None
 
 
 class Shortener:

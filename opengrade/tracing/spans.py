@@ -60,7 +60,7 @@ def to_span(step: Step, content: bool) -> Span:
         record.trace_id.to_bytes(16).hex(),
         step.span_id.to_bytes(8).hex(),
         None if parent_id is None else parent_id.to_bytes(8).hex(),
-        HIDDEN if not content and _has_made_up_name(step) else safe_text(step.name),
+        HIDDEN if not content and _has_made_up_name(step) else _safe_name(step.name),
         step.start_ns,
         step.end_ns or time.time_ns(),
         attributes_of(step, content),
@@ -187,7 +187,7 @@ def _well_known(provider: str) -> tuple[str, str]:
 
 
 def _add_message(attributes: Attributes, prefix: str, message: Message, content: bool) -> None:
-    attributes[prefix + names.MESSAGE_ROLE] = safe_text(message.role)
+    attributes[prefix + names.MESSAGE_ROLE] = _safe_name(message.role)
     if content and message.content:
         attributes[prefix + names.MESSAGE_CONTENT] = safe_text(message.content, MAX_PROMPT_BYTES)
     if message.tool_call_id:

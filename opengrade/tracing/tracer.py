@@ -22,6 +22,7 @@ MAX_QUEUED_STEPS = 50_000
 MAX_QUEUED_CHARS = 64_000_000
 _BATCH_STEPS = 2000
 _BATCH_CHARS = 8_000_000
+_BUILT_AT_ONCE = 64
 _CHARS_PER_SPAN = 400
 _CHARS_PER_ATTRIBUTE = 80
 _GIVE_WAY_EVERY = 100
@@ -91,8 +92,7 @@ class Tracer:
     def export(self, spans: Sequence[Span]) -> None:
         """Queue spans for the OTLP endpoint, if there is one."""
         if self._otlp is not None:
-            for span in spans:
-                self._otlp.put(span, _size(span))
+            self._otlp.put_all(spans, list(map(_size, spans)))
 
     def add_score(self, score: TraceScore) -> bool:
         """Queue a score for the store. False if there is no store or no room."""
@@ -157,12 +157,14 @@ class Tracer:
             return to_span(bare, content=False)
 
     def _build(self, steps: list[Step]) -> None:
-        for step in steps:
-            put_price(step, self._prices)
-            span = self._span_of(step)
-            size = _size(span)
+        for start in range(0, len(steps), _BUILT_AT_ONCE):
+            spans = []
+            for step in steps[start : start + _BUILT_AT_ONCE]:
+                put_price(step, self._prices)
+                spans.append(self._span_of(step))
+            sizes = list(map(_size, spans))
             for channel in self._destinations:
-                channel.put(span, size)
+                channel.put_all(spans, sizes)
 
 
 def flush_stores(timeout_millis: float = 5000) -> None:

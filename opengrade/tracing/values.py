@@ -7,7 +7,7 @@ import orjson
 
 from opengrade.models.plain import dumps_briefly, plain
 from opengrade.models.secrets import json_may_hold_secret, scrub, scrub_text
-from opengrade.tracing.shortening import Shortener, field_reader
+from opengrade.tracing.shortening import Shortener, encode_if_small, field_reader
 
 MAX_VALUE_BYTES = 32_768
 MAX_PROMPT_BYTES = 1_048_576
@@ -66,8 +66,10 @@ def _safe_short_text(text: str) -> str:
 
 def safe_json(value: Any, limit: int = MAX_VALUE_BYTES) -> str:
     """`value` as JSON without credentials. Past `limit` bytes it ends in `CUT`."""
-    start, is_whole = _start_of(value, limit + _OVERHANG)
-    encoded = dumps_briefly(start)
+    encoded, is_whole = encode_if_small(value, limit), True
+    if encoded is None:
+        start, is_whole = _start_of(value, limit + _OVERHANG)
+        encoded = dumps_briefly(start)
     if json_may_hold_secret(encoded):
         encoded = orjson.dumps(scrub(orjson.loads(encoded)))
     return encoded.decode() if is_whole and len(encoded) <= limit else _cut(encoded, limit)

@@ -80,7 +80,7 @@ class RecordingHandler(BaseCallbackHandler):
     def on_chain_start(self, serialized: Any, inputs: Any, **run: Any) -> None:
         kind = "PROMPT" if run.get("run_type") == "prompt" else "CHAIN"
         if (step := self._start(kind, serialized, run)) is not None:
-            step.input = _value(inputs)
+            step.input = inputs if type(inputs) is str else _value(inputs)
             if type(inputs) is dict and "input_documents" in inputs and kind == "CHAIN":
                 _mark_answer_step(step, inputs["input_documents"])
 
@@ -89,7 +89,7 @@ class RecordingHandler(BaseCallbackHandler):
             try:
                 if "inputs" in run:  # A streamed step learns its input last.
                     step.input = _value(run["inputs"])
-                step.output = _value(outputs)
+                step.output = outputs if type(outputs) is str else _value(outputs)
                 if step.record.steps is not None and step.kind == "CHAIN":
                     step.documents = produced_documents(step, outputs)
             finally:
@@ -163,13 +163,12 @@ class RecordingHandler(BaseCallbackHandler):
 
     def _start(self, kind: str, serialized: Any, run: dict[str, Any]) -> Step | None:
         salt = self._salt if self._salt and not in_experiment() else 0
-        key = run["run_id"].int ^ salt
+        key, parent_id = run["run_id"].int ^ salt, run.get("parent_run_id")
         if (known := open_steps.get(key)) is not None or suppressed.get():
-            if known is not None and run.get("parent_run_id") is None:
+            if known is not None and parent_id is None:
                 self._destination.last_call.note(known)
             return None
-        name = run.get("name") or _name_in(serialized) or kind.title()
-        parent_id, scope = run.get("parent_run_id"), current_step.get()
+        name, scope = run.get("name") or _name_in(serialized) or kind.title(), current_step.get()
         parent = None if parent_id is None else open_steps.get(parent_id.int ^ salt)
         if parent is not None and (scope is None or scope.start_ns <= parent.start_ns):
             step = Step(parent.record, parent, kind, name)
@@ -184,8 +183,8 @@ class RecordingHandler(BaseCallbackHandler):
         return step
 
     def _take(self, run_id: UUID) -> Step | None:
-        step = open_steps.pop(run_id.int ^ self._salt)
-        return open_steps.pop(run_id.int) if step is None and self._salt else step
+        own = open_steps.pop(run_id.int ^ self._salt, None) if self._salt else None
+        return own or open_steps.pop(run_id.int, None)
 
 
 def is_in_retriever() -> bool:

@@ -72,7 +72,7 @@ class StopBeforeCombining(BaseCallbackHandler):
 
 def _stop(key: int, step: Step) -> None:
     """End the run at this step. It never runs, so LangChain would report no end of it."""
-    open_steps.pop(key)
+    open_steps.pop(key, None)
     step.answers = True
     step.end()
     raise RetrievalDone
