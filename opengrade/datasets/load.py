@@ -108,10 +108,11 @@ def _items(table: Table, ready: Ready, plan: Plan) -> list[DatasetItemResponse]:
 
 
 def _task_type(items: Sequence[DatasetItemResponse]) -> str:
-    if any(TURN_OF in item.metadata for item in items):
+    keys = set[str]().union(*(item.metadata for item in items))
+    if TURN_OF in keys:
         return "rag_chat"
     if any(type(i.input) is dict and {"history", "question"} <= i.input.keys() for i in items):
         return "rag_chat"
-    if any("expected_doc_ids" in i.metadata or "expected_passages" in i.metadata for i in items):
+    if "expected_doc_ids" in keys or "expected_passages" in keys:
         return "rag_qa"
     return "generic"

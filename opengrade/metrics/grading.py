@@ -5,7 +5,7 @@ import reprlib
 from asyncio import CancelledError
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from opengrade.concurrency.loops import resolved
@@ -20,7 +20,6 @@ from opengrade.models.scores import (
     LACKS,
     PASS,
     SKIPPED,
-    ZERO_AND_ONE,
     MetricSpec,
     Score,
     name_prefers_lower,
@@ -164,7 +163,8 @@ def _label_builtin(result: Any, spec: MetricSpec) -> Score:
         return read_score(result, spec)
     if result.label is None and result.value is not None:
         explanation = result.explanation and scrub_text(result.explanation)
-        return Score(result.value, _pass_or_fail(result.value, spec), explanation, result.metadata)
+        label = _label_number(result.value, spec).label
+        return Score(result.value, label, explanation, result.metadata)
     return result if result.label is not None else read_score(result, spec)
 
 
@@ -192,14 +192,31 @@ def read_score(result: Any, spec: MetricSpec) -> Score:
 
 
 def _label_number(result: Any, spec: MetricSpec) -> Score:
-    kind = type(result)
-    if kind is bool:
-        return ZERO_AND_ONE[result, _pass_or_fail(result, spec)]
-    value = result if kind is float else _as_float(result)
-    if not math.isfinite(value):
-        return Score(None, ERROR, _unusable(result))
-    label = _pass_or_fail(result if kind is int else value, spec)
-    return ZERO_AND_ONE.get((value, label)) or Score(value, label)
+    number = result if type(result) in _NUMBERS else _as_float(result)
+    score = _labelled(number, spec.name, spec.lower_is_better, spec.threshold)
+    return score or Score(None, ERROR, _unusable(result))
+
+
+@lru_cache(maxsize=256, typed=True)
+def _labelled(
+    number: float, name: str, lower: bool | None, threshold: float | None
+) -> Score | None:
+    """Label a number, or give None if it isn't finite. Most metrics repeat a few values.
+
+    With no threshold only the bad end of 0..1 fails; a count has no such end. A name alone doesn't
+    turn a boolean round: `latency_ok` and `no_errors` pass when true.
+    """
+    if not math.isfinite(value := _as_float(number)):
+        return None
+    if lower is None and type(number) is not bool:
+        lower = name_prefers_lower(name)
+    if not lower:
+        passes = number != 0 if threshold is None else number >= threshold
+    elif threshold is None:
+        passes = number != 1 or type(number) is int
+    else:
+        passes = number <= threshold
+    return Score(value + 0.0, PASS if passes else FAIL)  # -0.0 and 0.0 are one key
 
 
 def _clean_score(score: Score, spec: MetricSpec) -> Score:
@@ -225,21 +242,6 @@ def _clean_score(score: Score, spec: MetricSpec) -> Score:
     if label == graded.label and explanation is None and not metadata:
         return graded
     return Score(graded.value, label, explanation, metadata)
-
-
-def _pass_or_fail(value: float, spec: MetricSpec) -> str:
-    """Label a value. With no threshold only the bad end of 0..1 fails; a count has no such end.
-
-    A name alone doesn't turn a boolean round: `latency_ok` and `no_errors` pass when true.
-    """
-    threshold = spec.threshold
-    if not (spec.lower_is_better if type(value) is bool else spec.prefers_lower):
-        passes = value != 0 if threshold is None else value >= threshold
-    elif threshold is None:
-        passes = value != 1 or type(value) is int
-    else:
-        passes = value <= threshold
-    return PASS if passes else FAIL
 
 
 def _as_float(result: Any) -> float:

@@ -1,5 +1,6 @@
 """A stored run as users see it, with the experiment's id field applied."""
 
+from operator import attrgetter
 from typing import Any
 
 from opengrade.models.experiments import ExperimentResponse
@@ -7,6 +8,8 @@ from opengrade.models.runs import ItemRun, Run
 from opengrade.models.scores import ERROR
 from opengrade.results.links import Links
 from opengrade.scoring.cases import context_of, documents_of, is_retrieval_only
+
+_name_of = attrgetter("name")
 
 
 def fill_view(
@@ -23,12 +26,11 @@ def fill_view(
     view.url = links.item(experiment.id, run.item_id, run.repeat)
     view.trace_id, view.trace_url = run.trace_id, run.trace_id and links.trace(run.trace_id)
     view._ended = True
-    for spec in experiment.metrics:
-        if (score := run.scores.get(spec.name)) is not None:
-            view.results[spec.name] = score
-            view.scores[spec.name] = score.value
+    for name in map(_name_of, experiment.metrics):
+        if (score := run.scores.get(name)) is not None:
+            view.results[name], view.scores[name] = score, score.value
             if score.label == ERROR:
-                view.metric_errors[spec.name] = score.explanation or ERROR
-            else:
-                view.metric_errors.pop(spec.name, None)
+                view.metric_errors[name] = score.explanation or ERROR
+            elif view.metric_errors:
+                view.metric_errors.pop(name, None)
     return view

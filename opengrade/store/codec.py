@@ -4,7 +4,8 @@ Runs and spans come by the hundred thousand and were valid when written, so they
 """
 
 import dataclasses
-from operator import attrgetter
+from itertools import compress
+from operator import attrgetter, ne
 from typing import Any, TypeVar
 
 import orjson
@@ -29,8 +30,8 @@ def load_model(kind: type[Model], body: bytes, **overrides: Any) -> Model:
 
 def from_run(run: Run) -> dict[str, Any]:
     """A run's fields without its stages. Those left out have their default, which must stay."""
-    values = zip(_OPTIONAL, _read_optional(run), _DEFAULTS, strict=True)
-    fields = {name: value for name, value, default in values if value != default}
+    values = _read_optional(run)
+    fields = dict(compress(zip(_OPTIONAL, values, strict=True), map(ne, values, _DEFAULTS)))
     fields["repeat"], fields["scores"] = run.repeat, from_scores(run.scores)
     return fields
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 
 import orjson
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, Text, select, type_coerce
 
 from opengrade.models.traces import Span, Trace, TraceScore
 from opengrade.store.packing import to_spans
@@ -51,11 +51,13 @@ class Traces(Part):
             return list(connection.scalars(query))
 
     def list_bindings(self, experiment_id: str) -> list[tuple[str, int, str]]:
-        query = select(bindings.c.trace_id, bindings.c.item_id, bindings.c.repeat)
-        query = query.filter_by(experiment_id=experiment_id).order_by("trace_id")
+        column = bindings.c
+        as_stored = type_coerce(column.trace_id, Text), type_coerce(column.repeat, Text)
+        query = select(column.item_id, *as_stored).where(column.experiment_id == experiment_id)
+        query = query.order_by(column.trace_id)
         with self.database.read() as connection:
             rows = chain.from_iterable(connection.execute(query).partitions(_ROWS_AT_ONCE))
-            return [(item, int(n), trace) for trace, item, n in rows if _REPEAT(n)]
+            return [(item, int(n), trace) for item, trace, n in rows if _REPEAT(n)]
 
 
 def read_scores(connection: Connection, ids: Iterable[str]) -> defaultdict[str, list[TraceScore]]:
