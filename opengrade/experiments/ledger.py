@@ -189,7 +189,7 @@ class Ledger:
     def ordered(self) -> list[LiveRun]:
         """The runs so far, in dataset order."""
         keys = product(self.items, range(self.experiment.repeats))
-        return [self.runs[key] for key in keys if key in self.runs]
+        return list(filter(None, map(self.runs.get, keys)))
 
     def learn_from(self, run: Run) -> None:
         seen = self.experiment.retrieval_seen

@@ -18,7 +18,7 @@ from opengrade.store.retrying import TryLaterError, caller_retries, going_on_sin
 from opengrade.tracing.tracer import Tracer
 
 _INTERVAL_SECONDS = 0.2
-_BATCH = 2048
+_BATCH = 1024
 _New = dict[tuple[str, int], LiveRun]
 _Rescored = dict[tuple[str, int], Run]
 

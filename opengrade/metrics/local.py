@@ -41,7 +41,7 @@ def function_scorer(local: LocalMetric, fallback_name: str) -> Scorer:
     takes_sample = _arity(function, name) == 1
 
     def score(case: Case) -> Any:
-        item = _own_item(case.item)
+        item = case.item if case.is_item_flat else private_copy(case.item)
         return function(_sample(item, case)) if takes_sample else function(item, case.returned)
 
     spec = MetricSpec(name=name, kind="custom", code=fingerprint(function))
@@ -67,12 +67,6 @@ def _arity(function: Callable[..., Any], name: str) -> int:
         f"The metric {name!r} takes {signature}. Give it one parameter, for a Sample, "
         "or two, for (item, output)."
     )
-
-
-def _own_item(item: DatasetItemResponse) -> DatasetItemResponse:
-    """Copy an item that holds lists or dicts, so that a metric can't change the gold."""
-    is_flat = type(item.input) is str and type(item.expected_output) not in (list, dict)
-    return item if is_flat and not item.metadata and not item.context else private_copy(item)
 
 
 def _sample(item: DatasetItemResponse, case: Case) -> Sample:

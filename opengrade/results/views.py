@@ -18,11 +18,8 @@ def fill_view(
     documents = documents_of(run, experiment)
     view.output = documents if output is None and is_retrieval_only(experiment) else output
     view.has_output, view.error, view.latency_ms = run.has_output, run.error, run.latency_ms
-    view.documents, view.context, view.diagnosis = (
-        documents,
-        context_of(run, documents),
-        run.diagnosis,
-    )
+    view.documents, view.context = documents, context_of(run, documents)
+    view.diagnosis = run.diagnosis
     view.url = links.item(experiment.id, run.item_id, run.repeat)
     view.trace_id, view.trace_url = run.trace_id, run.trace_id and links.trace(run.trace_id)
     view._ended = True

@@ -223,9 +223,9 @@ class BackgroundScoring:
             self._deliver(request.subject, request.undelivered)
             request.undelivered.clear()
         if not request.remaining:
-            self._n_scored += 1
             if request.on_done is not None:
                 request.on_done()
+            self._n_scored += 1
         if rest := job.scorers[len(results) :]:
             self._open_local += len(rest)
             self._local.submit(*_separate_jobs(request, rest))

@@ -41,28 +41,43 @@ def insert_rows(
     on_conflict: OnConflict | None = None,
 ) -> None:
     """Insert rows that hold a value for every column but `key`. Text must be `storable`."""
-    values = tuple(chain.from_iterable(rows))
+    values = list(chain.from_iterable(rows))
     if not values:
         return
-    width = sum(column.name != "key" for column in table.columns)
+    dialect, names = connection.dialect.name, _without_empty_columns(table, values)
+    statement = _statement(dialect, table, names, on_conflict)
     done, most = 0, max_parameters(connection)
-    for n_rows in _ROWS_PER_STATEMENT[connection.dialect.name]:
-        while (size := n_rows * width) <= min(len(values) - done, most):
-            statement = _for_rows(_statement(connection.dialect.name, table, on_conflict), n_rows)
-            connection.exec_driver_sql(statement, values[done : done + size])
+    for n_rows in _ROWS_PER_STATEMENT[dialect]:
+        while (size := n_rows * len(names)) <= min(len(values) - done, most):
+            some = tuple(values[done : done + size])
+            connection.exec_driver_sql(_for_rows(statement, n_rows), some)
             done += size
 
 
+def _without_empty_columns(table: Table, values: list[Any]) -> tuple[str, ...]:
+    """Take out the columns that are None in every row, and return the names of the rest.
+
+    Binding a None takes sqlite3 ten times as long as a number.
+    """
+    columns = [column for column in table.columns if column.name != "key"]
+    n_rows = len(values) // len(columns)
+    for at in reversed(range(len(columns))):
+        if values[at] is None and values[at :: len(columns)].count(None) == n_rows:
+            del values[at :: len(columns)], columns[at]
+    return tuple(column.name for column in columns)
+
+
 @cache
-def _statement(dialect: str, table: Table, on_conflict: OnConflict | None) -> str:
-    """Return the SQL that inserts one row, with a positional parameter for each value."""
+def _statement(
+    dialect: str, table: Table, names: tuple[str, ...], on_conflict: OnConflict | None
+) -> str:
+    """Return the SQL that inserts one row, with a positional parameter for each named column."""
     module = import_module(f"sqlalchemy.dialects.{dialect}")
     insert = module.insert(table).inline()
     if on_conflict is not None:
         insert = _as_upsert(insert, on_conflict)
     driver = module.dialect(paramstyle=_POSITIONAL_STYLE[dialect])
-    names = [column.name for column in table.columns if column.name != "key"]
-    return str(insert.compile(dialect=driver, column_keys=names))
+    return str(insert.compile(dialect=driver, column_keys=list(names)))
 
 
 @cache

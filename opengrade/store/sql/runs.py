@@ -161,9 +161,9 @@ def _encode(run: Run) -> _Encoded:
 
 def _rows(key: int, encoded: Sequence[_Encoded]) -> Iterator[tuple[Any, ...]]:
     bodies = compress_each([run[2] for run in encoded])
-    stages = compress_each([run[3] for run in encoded])
-    for run, body, lists in zip(encoded, bodies, stages, strict=True):
-        yield key, run[0], run[1], body, lists or None
+    stages = iter(compress_each(run[3] for run in encoded if run[3]))
+    for run, body in zip(encoded, bodies, strict=True):
+        yield key, run[0], run[1], body, next(stages) if run[3] else None
 
 
 def _decode(rows: Iterable[AnyRow]) -> Iterator[Run]:
