@@ -9,6 +9,8 @@ from sqlalchemy.exc import ArgumentError
 
 from opengrade.models.errors import MissingExtraError, TrackingUriError
 
+_LOG_BYTES = 16 * 2**20
+"""The size at which SQLite's write-ahead log is moved into the file."""
 _FORMS = (
     "Give sqlite:///path/to/file.db, postgresql://host/database, or a team server's https://host."
 )
@@ -66,7 +68,10 @@ def _tune_sqlite(connection: Any, _: object) -> None:
     connection.execute("PRAGMA temp_store = MEMORY")  # each statement of many rows has a journal
     connection.execute("PRAGMA secure_delete = ON")  # zero what is deleted or replaced
     connection.execute("PRAGMA cache_size = -8000")
-    connection.execute("PRAGMA wal_autocheckpoint = 4000")
+    # Only a new file takes this. Most rows are too large to fill the usual 4 KB pages well.
+    connection.execute("PRAGMA page_size = 16384")
+    (page_size,) = connection.execute("PRAGMA page_size").fetchone()
+    connection.execute(f"PRAGMA wal_autocheckpoint = {_LOG_BYTES // page_size}")
 
 
 def _postgresql(url: URL, timeout: float) -> Engine:
