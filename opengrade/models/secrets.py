@@ -6,7 +6,7 @@ Every look-ahead here is bounded, so the time grows with the length of the text 
 import re
 from collections import deque
 from collections.abc import Callable, Collection
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import orjson
@@ -86,27 +86,47 @@ _STANDS_FOR_A_SECRET = re.compile(
 """What manuals and code write in a credential's place."""
 
 
-def _finder(*patterns: str) -> Callable[[str | bytes], bool]:
-    """Make a function that says whether valid Unicode holds any of the patterns.
-
-    They are for Rust's `regex`, which pydantic brings. It looks for all the words that they start
-    with at once, many times as fast as `re`, but only while those words are few.
-    """
-    return SchemaValidator(core_schema.str_schema(pattern="|".join(patterns))).isinstance_python
-
-
 # Every match of `_SECRET_TEXT`, also once it is written as JSON, holds one of these signs.
 _GAP = r"""(?:[\\'"\s\x1c-\x1f]|\\[a-z]|\\u00..)*"""
-_has_known_shape = _finder(
-    rf"(?:{'|'.join(_PROVIDERS)}|og)[-_][-_0-9A-Za-z[:^ascii:]]{{16}}",
-    r"://[^/ ]*@|AIza|\.eyJ|KEY-|BLOCK-|Bearer ",
+_SIGNS = (
+    rf"(?:{'|'.join(_PROVIDERS)}|og)[-_][-_0-9A-Za-z[:^ascii:]]{{16}}"
+    r"|://[^/ ]*@|AIza|\.eyJ|KEY-|BLOCK-|Bearer ",
+    rf"(?i:(?:key|token|secret|passw(?:or)?d|cook.e){_GAP}[:=])",
+    # To `re`, the two Turkish letters are an i as well.
+    rf"(?i:author.zat.on{_GAP}[:=,]|(?:pwd|s[i\u0130\u0131]g(?:nature)?|credent.al)=)",
 )
-_has_secret_name = _finder(rf"(?i)(?:key|token|secret|passw(?:or)?d|cook.e){_GAP}[:=]")
-_has_rarer_name = _finder(
-    rf"(?i)author.zat.on{_GAP}[:=,]",
-    r"(?:pwd|s[i\u0130\u0131]g(?:nature)?|credent.al)=",  # to `re`, both are a Turkish i
-)
-_has_secret_key = _finder('(?i)(?:keys|passphrase|auth|credentials?)":')
+_SIGN_IN_JSON_KEY = '(?i:(?:keys|passphrase|auth|credentials?|secret.?access)":)'
+_SHORT = 200
+
+
+@cache
+def _compile(pattern: str) -> Callable[[str | bytes], bool]:
+    return SchemaValidator(core_schema.str_schema(pattern=pattern)).isinstance_python
+
+
+def _finder(*patterns: str) -> Callable[[str | bytes], bool]:
+    """Make a function that says whether a text holds any of the patterns. It must be valid Unicode.
+
+    They are for Rust's `regex`, which pydantic brings. That skips to the words which a pattern
+    starts with, many times as fast as `re`, but only while those are few. So a long text is read
+    once for each pattern.
+    """
+    find_any, *find_each = map(_compile, ("|".join(patterns), *patterns))
+
+    def find(text: str | bytes) -> bool:
+        if len(text) < _SHORT:
+            return find_any(text)
+        for find_one in find_each:  # noqa: SIM110  # quicker than `any`
+            if find_one(text):
+                return True
+        return False
+
+    return find
+
+
+_has_sign = _finder(*_SIGNS)
+json_may_hold_secret = _finder(*_SIGNS, _SIGN_IN_JSON_KEY)
+"""False only if `scrub` would leave the value of this compact JSON, in UTF-8, as it is."""
 
 
 @lru_cache(maxsize=1024)
@@ -128,18 +148,9 @@ def _replacement(match: re.Match[str]) -> str:
     return (match["name"] or match["header"] or "") + HIDDEN
 
 
-def json_may_hold_secret(data: bytes) -> bool:
-    """False only if `scrub` would leave the value of this compact JSON, in UTF-8, as it is."""
-    return _has_sign(data) or _has_secret_key(data)
-
-
 def may_hold_secret(value: Any) -> bool:
     """A quick look at any value. False only if it holds no credential."""
     return json_may_hold_secret(dumps_briefly(value))
-
-
-def _has_sign(text: str | bytes) -> bool:
-    return _has_known_shape(text) or _has_secret_name(text) or _has_rarer_name(text)
 
 
 def without_secrets(value: Any) -> Any:

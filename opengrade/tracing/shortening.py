@@ -24,24 +24,30 @@ def encode_if_small(value: Any, room: int) -> bytes | None:
 
     Most values are such, and measuring one takes a third of the time that copying it does.
     """
+    try:
+        return orjson.dumps(value, _fields_not_none) if _is_small(value, room) else None
+    except TypeError:  # such as a key that is no text
+        return None
+
+
+def _is_small(value: Any, room: int) -> bool:
+    """Whether it has few members and little text, in nothing but dicts, lists and models."""
     pending, places = [value], _EVERYDAY_MEMBERS
     for member in pending:
-        if (kind := type(member)) is str:
+        if type(member) is str:
             room -= len(member)
-        elif kind not in _NUMBERS:
+        elif type(member) not in _NUMBERS:
+            kind: Any = type(member)
             if kind is dict:
                 member = member.values()
             elif kind is not list:
                 if field_reader(kind) is not _fields_not_none:
-                    return None
+                    return False
                 member = member.__dict__.values()
             if (places := places - len(member)) < 0:
-                return None
+                return False
             pending += member
-    try:
-        return orjson.dumps(value, _fields_not_none) if room >= 0 else None
-    except TypeError:  # such as a key that is no text
-        return None
+    return room >= 0
 
 
 class Shortener:
