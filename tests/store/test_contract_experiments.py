@@ -1,7 +1,7 @@
 """Experiments and their runs, on every kind of store."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import fields, replace
 from datetime import timedelta
 
 import pytest
@@ -10,6 +10,7 @@ from opengrade import OpengradeAPIError
 from opengrade.models import MetricSpec, Score
 from opengrade.models.base import now
 from opengrade.models.documents import Document
+from opengrade.models.evidence import RunEvidence
 from opengrade.models.runs import Run, RunScores
 from tests.store.records import add_experiment, dataset, full_run, item
 
@@ -55,9 +56,9 @@ def test_updates_merge_params_metrics_and_notes(store, project):
     assert store.update_experiment(made.id, changes).revision == after.revision + 1 == 3
 
 
-@pytest.mark.parametrize("fields", [{"status": "completed"}, {"app_config_id": "c"}])
-def test_params_freeze(store, project, fields):
-    frozen = add_experiment(store, project, **fields)
+@pytest.mark.parametrize("state", [{"status": "completed"}, {"app_config_id": "c"}])
+def test_params_freeze(store, project, state):
+    frozen = add_experiment(store, project, **state)
     with pytest.raises(OpengradeAPIError, match="409"):
         store.update_experiment(frozen.id, {"experiment_model_config": {"k": 1}})
 
@@ -97,6 +98,26 @@ def test_a_run_comes_back_whole_with_its_stages_only_on_request(store, id_):
     assert store.get_runs(id_, ["b", "absent"]) == [bare]
     assert store.get_runs(id_, []) == []
     assert run.stages
+
+
+@pytest.mark.parametrize("output", [None, 0, 0.0, False, "", [], {}], ids=repr)
+def test_an_empty_value_does_not_come_back_as_a_default(store, id_, output):
+    scores = {"zero": Score(0.0, "FAIL", ""), "none": Score(None), "one": Score(1.0, "PASS")}
+    empty = {"error": "", "trace_id": "", "latency_ms": 0.0, "documents": [], "altered": []}
+    run = Run("", 0, scores, output=output, ran=False, **empty)
+    store.write_runs(id_, [run])
+    store.write_scores(id_, [RunScores("", 0, scores)])
+    assert repr(store.get_runs(id_)) == repr([run])  # to `==`, 0 is False
+
+
+def test_each_field_of_a_run_is_kept_by_itself(store, id_):
+    flags = {"is_empty": True, "is_converted": True, "ran": False}
+    full = replace(full_run(), error="no", evidence=RunEvidence(), altered=["output"], **flags)
+    runs = {f.name: replace(Run(f.name), **{f.name: getattr(full, f.name)}) for f in fields(Run)}
+    assert [name for name, run in runs.items() if run == Run(name)] == []
+    store.write_runs(id_, list(runs.values()))
+    stored = {run.item_id: run for run in store.get_runs(id_, stages=True)}
+    assert stored == {run.item_id: run for run in runs.values()}
 
 
 def test_a_run_replaces_the_one_with_its_item_and_repeat(store, id_):
