@@ -41,8 +41,9 @@ def function_scorer(local: LocalMetric, fallback_name: str) -> Scorer:
     takes_sample = _arity(function, name) == 1
 
     def score(case: Case) -> Any:
-        item = case.item if case.is_item_flat else private_copy(case.item)
-        return function(_sample(item, case)) if takes_sample else function(item, case.returned)
+        if not takes_sample:
+            return function(private_copy(case.item), case.returned)
+        return function(_sample(case.item if case.is_item_flat else private_copy(case.item), case))
 
     spec = MetricSpec(name=name, kind="custom", code=fingerprint(function))
     return Scorer(spec, score, "blocking", reads_documents=takes_sample)
