@@ -59,10 +59,7 @@ def function_target(app: Any, retrieval_only: bool) -> Target:
         try:
             result = start(item)
             if type(result) is not str:
-                is_awaited = needs_loop(result)
-                result = (
-                    wait_for(await_drained(result, join)) if is_awaited else drained(result, join)
-                )
+                result = _read_to_end(result, join)
         except Exception as error:
             _raise_explained(error, arguments)
         return finish(result)
@@ -79,6 +76,11 @@ def function_target(app: Any, retrieval_only: bool) -> Target:
     note = _RUNS_IN_FULL if retrieval_only and _is_declared_to_answer(adapted) else None
     name = "experiment" if name == "<lambda>" else name
     return Target(name, acall if awaits else call, awaits, check, note)
+
+
+def _read_to_end(result: Any, join: Callable[[list[Any]], Any]) -> Any:
+    """Await a blocking function's result and drain its streams, where it has any."""
+    return wait_for(await_drained(result, join)) if needs_loop(result) else drained(result, join)
 
 
 def _mark_if_it_ran(record: RunRecord, name: str) -> None:

@@ -8,7 +8,8 @@ from typing import Any
 from opengrade.analysis.sheet import ScoreSheet, build_sheet
 from opengrade.client.test_sets import TestSet
 from opengrade.experiments.closing import settle
-from opengrade.experiments.experiment import Experiment, open_experiment
+from opengrade.experiments.experiment import Experiment
+from opengrade.experiments.opening import open_experiment
 from opengrade.experiments.options import RunOptions
 from opengrade.experiments.planning import ExperimentPlan, describe_experiment
 from opengrade.experiments.resume import find_earlier

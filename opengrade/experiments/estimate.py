@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from opengrade.client.test_sets import DatasetLike, TestSet, read_test_set, store_test_set
 from opengrade.corpus import CorpusSource, read_corpus
 from opengrade.experiments.evaluate import App
-from opengrade.experiments.experiment import run_experiment
+from opengrade.experiments.opening import run_experiment
 from opengrade.experiments.options import RunOptions, check_count
 from opengrade.experiments.planning import ExperimentPlan, plan_scoring
 from opengrade.experiments.running import checked_app

@@ -9,7 +9,8 @@ from opengrade.client import Client
 from opengrade.client.test_sets import DatasetLike, read_test_set
 from opengrade.concurrency.loops import awaitable_twin
 from opengrade.corpus import CorpusSource
-from opengrade.experiments.experiment import Experiment, open_experiment, run_experiment
+from opengrade.experiments.experiment import Experiment
+from opengrade.experiments.opening import open_experiment, run_experiment
 from opengrade.experiments.options import Baseline, RunOptions, check_count
 from opengrade.experiments.planning import default_name, plan_experiment
 from opengrade.experiments.running import checked_app

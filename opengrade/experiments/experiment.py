@@ -11,14 +11,12 @@ from typing import TYPE_CHECKING, Any, Self
 from opengrade.analysis.sheet import build_sheet
 from opengrade.client import Client
 from opengrade.client.logs import active_logs
-from opengrade.client.test_sets import TestSet
 from opengrade.experiments.closing import complete, settle
 from opengrade.experiments.heartbeat import Heartbeat
 from opengrade.experiments.ledger import Ledger
 from opengrade.experiments.live_run import LiveRun
 from opengrade.experiments.options import RunOptions, check_seconds
-from opengrade.experiments.planning import ExperimentPlan, describe_experiment, plan_by_hand
-from opengrade.experiments.resume import find_earlier, reopen
+from opengrade.experiments.planning import ExperimentPlan, plan_by_hand
 from opengrade.experiments.running import CheckedApp, checked_app, run_items, take_finished_runs
 from opengrade.integrations.capture import capturing
 from opengrade.metrics.custom import LocalMetric
@@ -329,34 +327,3 @@ class Experiment:
         if not isinstance(repeat, int) or not 0 <= repeat < self.repeats:
             raise ValueError(f"repeat counts from 0, and repeats is {self.repeats}; got {repeat}.")
         return self._ledger.items[item_id]
-
-
-def open_experiment(plan: ExperimentPlan, test_set: TestSet, options: RunOptions) -> Experiment:
-    """Store a new experiment, or reopen the one that `resume=True` continues."""
-    runtime, experiment = plan.runtime, describe_experiment(plan, test_set, options)
-    if options.resume and (earlier := find_earlier(runtime, experiment)):
-        experiment = reopen(runtime, earlier, experiment)
-    else:
-        runtime.store.create_experiment(experiment)
-    return Experiment(
-        client=Client.of(runtime),
-        experiment=experiment,
-        items=test_set.items,
-        metrics_set_id=experiment.metrics_set_id,
-        score_on_server=bool(plan.metrics.entries),
-        local_metrics=plan.metrics.local,
-        baseline_id=experiment.baseline_experiment_id,
-        repeats=options.repeats,
-        group_by=experiment.group_by,
-        plan=plan,
-        options=options,
-    )
-
-
-def run_experiment(
-    plan: ExperimentPlan, test_set: TestSet, app: CheckedApp, options: RunOptions
-) -> ExperimentResult:
-    """Open an experiment, run the app on every item, and finish."""
-    with open_experiment(plan, test_set, options) as experiment:
-        experiment._run_app(app, options)
-        return experiment.finish(timeout=options.timeout)

@@ -47,8 +47,6 @@ class Heartbeat:
 
 
 def _count_done(ledger: Ledger) -> int:
-    """Count the runs that are made and scored. Open calls to metrics count by the run."""
-    scoring = ledger.scoring
+    """Count the runs that are made and scored."""
     waiting = sum(1 for live in ledger.runs.copy().values() if live.pending_scorers)
-    being_scored = scoring.background.backlog
-    return max(len(ledger.runs) - waiting - being_scored, 0)
+    return max(len(ledger.runs) - waiting - ledger.scoring.background.backlog, 0)

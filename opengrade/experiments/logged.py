@@ -15,7 +15,7 @@ from opengrade.client.test_sets import TestSet, as_test_set
 from opengrade.corpus import CorpusSource
 from opengrade.datasets import DatasetError
 from opengrade.datasets.logs import read_log
-from opengrade.experiments.experiment import open_experiment
+from opengrade.experiments.opening import open_experiment
 from opengrade.experiments.options import Baseline, RunOptions
 from opengrade.experiments.planning import ExperimentPlan, default_name, plan_experiment
 from opengrade.experiments.traces import (

@@ -69,7 +69,7 @@ _set_slot = object.__setattr__
 def unchecked_item(fields: dict[str, Any]) -> DatasetItemResponse:
     """Make an item of fields that are valid already, with `id` and `metadata` among them.
 
-    It does what `model_construct` would, in a fifth of the time.
+    It does what `model_construct` would, and is quicker.
     """
     item = object.__new__(DatasetItemResponse)
     _set_slot(item, "__dict__", _DEFAULTS | fields)

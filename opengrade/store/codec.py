@@ -17,11 +17,10 @@ from opengrade.models.runs import Run
 from opengrade.models.scores import ZERO_AND_ONE, Score
 
 Model = TypeVar("Model", bound=BaseModel)
-_OPTIONAL = [
-    f.name for f in dataclasses.fields(Run) if f.name not in ("repeat", "scores", "stages")
-]
+_NOT_OPTIONAL = ("item_id", "repeat", "scores", "stages")
+_OPTIONAL = [field.name for field in dataclasses.fields(Run) if field.name not in _NOT_OPTIONAL]
 _read_optional = attrgetter(*_OPTIONAL)
-_DEFAULTS = _read_optional(Run(item_id=None))  # type: ignore[arg-type]
+_DEFAULTS = _read_optional(Run(item_id=""))
 
 
 def load_model(kind: type[Model], body: bytes, **overrides: Any) -> Model:
@@ -31,8 +30,9 @@ def load_model(kind: type[Model], body: bytes, **overrides: Any) -> Model:
 def from_run(run: Run) -> dict[str, Any]:
     """A run's fields without its stages. Those left out have their default, which must stay."""
     values = _read_optional(run)
-    fields = dict(compress(zip(_OPTIONAL, values, strict=True), map(ne, values, _DEFAULTS)))
-    fields["repeat"], fields["scores"] = run.repeat, from_scores(run.scores)
+    fields = {"item_id": run.item_id, "repeat": run.repeat, "scores": from_scores(run.scores)}
+    differs = map(ne, values, _DEFAULTS)
+    fields.update(compress(zip(_OPTIONAL, values, strict=True), differs))
     return fields
 
 

@@ -28,7 +28,7 @@ _FAR_SIGHTED = zstandard.ZstdCompressionParameters.from_level(3, window_log=23, 
 
 def to_stream(spans: Sequence[Span]) -> bytes:
     """The line that adds these spans to their trace's stream."""
-    fields = [  # twice as quick to encode as the dataclass
+    fields = [  # orjson is slow on a dataclass with slots
         {
             "trace_id": span.trace_id,
             "span_id": span.span_id,

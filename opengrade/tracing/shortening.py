@@ -22,7 +22,7 @@ _LEAST_BYTES = 2
 def encode_if_small(value: Any, room: int) -> bytes | None:
     """The JSON of an everyday value that can't be much over `room` bytes. None for any other.
 
-    Most values are such, and measuring one takes a third of the time that copying it does.
+    Most values are such, and measuring one is quicker than copying it.
     """
     try:
         return orjson.dumps(value, _fields_not_none) if _is_small(value, room) else None
