@@ -193,6 +193,15 @@ def test_where_lower_is_better_the_worst_score_is_one(og):
     assert [check(0), check(1), check(3)] == [True, False, True]
 
 
+@pytest.mark.parametrize("count", [{"name": "cost_cents"}, {"name": "steps", "threshold": 1}])
+def test_a_count_that_stays_at_one_is_not_at_its_worst(og, count):
+    metric = count | {"lower_is_better": True}
+    policy = {"regression": {"metrics": [count["name"]], "max_delta": -0.1}}
+    baseline = run(og, [1] * 8, metric=metric)
+    reports = [run(og, [n] * 8, metric=metric, baseline=baseline).check(policy) for n in (1, 2)]
+    assert [report.passed for report in reports] == [True, False]
+
+
 def test_a_metric_at_its_worst_beside_a_sound_one_is_not_enforced_unless_listed(og):
     rows = rows_for(range(8), expected_doc_ids=lambda id_: "a", expected_output=lambda id_: "No")
     setup = {"dataset": rows, "task": saying("Yes."), "metrics": ["hit@1", "contains"]}

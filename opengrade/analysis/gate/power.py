@@ -10,6 +10,7 @@ from opengrade.analysis.pairing import Pairing
 from opengrade.analysis.sheet import ScoreSheet
 from opengrade.analysis.summary import floats
 from opengrade.models.reports import MetricComparison
+from opengrade.models.scores import MetricSpec
 
 TESTABLE_PAIRS = 6
 """Five items that all get worse give p = 0.0625, and six give 0.031."""
@@ -17,9 +18,16 @@ TESTABLE_PAIRS = 6
 
 def is_at_worst(pairing: Pairing, row: MetricComparison) -> bool:
     """Whether the scores run from 0 to 1, and the candidate has the worst one on every pair."""
+    if row.lower_is_better and _can_exceed_one(pairing.candidate.spec(row.evaluator_name)):
+        return False
     ours, theirs = pairing.per_unit(*pairing.values(row.evaluator_name))
     worst = 1 if row.lower_is_better else 0
     return bool((ours == worst).all() and ((theirs >= 0) & (theirs <= 1)).all())
+
+
+def _can_exceed_one(spec: MetricSpec) -> bool:
+    """Whether a metric of which less is better is a cost, or has a threshold that accepts 1."""
+    return spec.aspect == "resource" or (spec.threshold is not None and spec.threshold >= 1)
 
 
 def powerless_regression(

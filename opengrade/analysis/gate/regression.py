@@ -41,6 +41,7 @@ from opengrade.stats.intervals import ALPHA
 from opengrade.stats.paired import differences
 
 _AT_WORST = "every item has the worst score, and the baseline is too near that for a loss to show"
+_IF_A_COUNT = "; if it is a count, of which 1 is fine, give the metric threshold=1"
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,8 @@ def regressions(subject: Subject) -> list[Check]:
             continue
         check = _judge(one, corrected.get(one.name, one.row.p_value))
         if check.passed and is_at_worst(one.pairing, one.row):
-            check = unavailable(one.name, _AT_WORST, one.max_delta, one.if_at_worst)
+            why = _AT_WORST + (_IF_A_COUNT if one.row.lower_is_better else "")
+            check = unavailable(one.name, why, one.max_delta, one.if_at_worst)
             at_worst.append(one.row)
         else:
             rows.append(one.row)
