@@ -76,7 +76,7 @@ class Peers:
         return lines
 
 
-def settle(run: Run, stages: list[Stage], item_input: Any, peers: Peers) -> Run | None:
+def settle(run: Run, stages: Sequence[Stage], item_input: Any, peers: Peers) -> Run | None:
     """The run with its documents as the other runs show them; None if nothing changes.
 
     `stages` are needed where `has_open_calls`. `item_input` is None if the run's text is gone.
@@ -95,7 +95,7 @@ def settle(run: Run, stages: list[Stage], item_input: Any, peers: Peers) -> Run 
     return changed
 
 
-def _settle(run: Run, stages: list[Stage], item_input: Any, peers: Peers) -> Settled | None:
+def _settle(run: Run, stages: Sequence[Stage], item_input: Any, peers: Peers) -> Settled | None:
     evidence = run.evidence
     if peers.called_model and run.context.get(AWAITS_SPANS):
         return Settled(None, "missing_spans")
@@ -121,7 +121,7 @@ def _without_answer_call(run: Run, peers: Peers) -> Settled:
 
 
 def _by_step_of_others(
-    run: Run, evidence: RunEvidence, stages: list[Stage], asked: list[str], peers: Peers
+    run: Run, evidence: RunEvidence, stages: Sequence[Stage], asked: list[str], peers: Peers
 ) -> Settled:
     """Settle a run that called models, none of whose replies is in its output."""
     verdicts = [(peers.is_answer_step(call, evidence.calls), call) for call in evidence.calls]

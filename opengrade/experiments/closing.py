@@ -1,5 +1,7 @@
 """Finishing an experiment's scores, with what can only be told once its runs are all in."""
 
+from collections.abc import Sequence
+
 from opengrade.analysis.diagnosis import find_sightings
 from opengrade.experiments.ledger import Ledger
 from opengrade.experiments.live_run import LiveRun
@@ -104,7 +106,7 @@ def _settle_contested_ids(ledger: Ledger) -> None:
             ledger.scoring.score_again(live)
 
 
-def _replace_documents(ledger: Ledger, settled: Run, stages: list[Stage]) -> None:
+def _replace_documents(ledger: Ledger, settled: Run, stages: Sequence[Stage]) -> None:
     live = ledger.runs[settled.item_id, settled.repeat]
     settled.stages = stages
     if live.run.documents_source == "last_list" and live.run.documents:

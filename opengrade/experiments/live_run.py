@@ -15,7 +15,7 @@ from opengrade.models.documents import to_documents
 from opengrade.models.evidence import AWAITS_SPANS
 from opengrade.models.items import DatasetItemResponse, private_copy
 from opengrade.models.plain import plain
-from opengrade.models.runs import ItemRun, Run
+from opengrade.models.runs import NO_STAGES, ItemRun, Run
 from opengrade.models.secrets import describe_error
 from opengrade.models.traces import RUN_SPAN_PREFIX, Span
 from opengrade.scoring.cases import RunToScore
@@ -152,8 +152,8 @@ class LiveRun(RunToScore):
             run.context |= {"sent_calls": cache.sent_calls, "replayed_calls": cache.replayed_calls}
         run.context["latency_ms"] = run.latency_ms
         run.context.update(seen.context)
-        run.documents, run.documents_source, run.stages = seen.documents, seen.source, seen.stages
-        run.evidence = seen.evidence
+        run.documents, run.documents_source = seen.documents, seen.source
+        run.stages, run.evidence = seen.stages or NO_STAGES, seen.evidence
         if seen.search_query is not None:
             run.context["search_query"] = seen.search_query
         if record.awaits_spans:

@@ -11,7 +11,7 @@ from opengrade.metrics.paths import GoldIds
 from opengrade.models.errors import OpengradeConnectionError
 from opengrade.models.items import gold_grades
 from opengrade.models.privacy import hide_run, hide_scores
-from opengrade.models.runs import Run, RunScores
+from opengrade.models.runs import NO_STAGES, Run, RunScores
 from opengrade.models.traces import Span
 from opengrade.runtime.instance import Runtime
 from opengrade.store.retrying import TryLaterError, caller_retries, going_on_since
@@ -179,7 +179,7 @@ class RunWriter:
                 raise
             self._write_spans(new)
             for run in runs:
-                run.stages = []
+                run.stages = NO_STAGES
 
     def _write_changes(self, rescored: list[Run], changes: dict[str, Any]) -> None:
         store, private = self._runtime.store, not self._runtime.settings.capture_content

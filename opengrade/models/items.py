@@ -81,8 +81,8 @@ def unchecked_item(fields: dict[str, Any]) -> DatasetItemResponse:
 
 def private_copy(item: DatasetItemResponse) -> DatasetItemResponse:
     """An item that users' code may change. A round trip through JSON copies its values."""
-    twin = unchecked_item(vars(item))
-    fields = vars(twin)
+    twin = unchecked_item(item.__dict__)
+    fields = twin.__dict__
     for name in _MAY_BE_STRUCTURES:
         if type(value := fields[name]) in _STRUCTURES:
             fields[name] = orjson.loads(dumps_briefly(value)) if value else value.copy()

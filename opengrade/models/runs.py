@@ -21,6 +21,9 @@ Diagnosis = Literal[
     "ok",
 ]
 _MISSING: Any = object()
+# Most runs have none of these, and share one empty container. Neither is ever changed in place.
+NO_STAGES: Sequence[Stage] = []
+_NO_SIGHTINGS: Mapping[str, dict[str, str]] = {}
 
 
 @dataclass(slots=True)
@@ -56,9 +59,9 @@ class Run(RunScores):
     """What reached the answer step; None when no retrieval was seen, or it can't be told."""
     documents_source: str | None = None
     """How they were told, or why they can't be: see `models.evidence.Source`."""
-    stages: list[Stage] = field(default_factory=list)
+    stages: Sequence[Stage] = field(default_factory=lambda: NO_STAGES)
     """The earlier lists, oldest first."""
-    sightings: dict[str, dict[str, str]] = field(default_factory=dict)
+    sightings: Mapping[str, dict[str, str]] = field(default_factory=lambda: _NO_SIGHTINGS)
     """Gold seen in `stages`, for diagnosis: id field, then gold id, then the step after."""
     evidence: RunEvidence | None = None
     """None for a run that called no model, unless it searched and then answered without one."""

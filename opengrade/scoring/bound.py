@@ -69,12 +69,15 @@ def _bound_trace_ids(
     """The ids of the traces that are bound to each successful run, besides its own."""
     flush_stores()
     owners = {run.trace_id: run for run in runs}
+    ids = store.list_bound_trace_ids(experiment_id)
+    if len(ids) == len(owners.keys() & ids):  # Each is a run's own, as in most experiments.
+        return {}
     others = [
         (item_id, repeat, trace_id)
         for item_id, repeat, trace_id in store.list_bindings(experiment_id)
         if not (run := owners.get(trace_id)) or run.item_id != item_id or run.repeat != repeat
     ]
-    succeeded = {(run.item_id, run.repeat) for run in runs if run.error is None} if others else ()
+    succeeded = {(run.item_id, run.repeat) for run in runs if run.error is None}
     bound: dict[RunKey, list[str]] = {}
     for item_id, repeat, trace_id in others:
         if (item_id, repeat) in succeeded:

@@ -35,7 +35,7 @@ class Settling:
 
     def __init__(self, corpus: "StretchFinder | None" = None) -> None:
         self._found, self._corpus = SearchResults(), corpus
-        self._stages: dict[tuple[str, int], list[Stage]] = {}
+        self._stages: dict[tuple[str, int], Sequence[Stage]] = {}
 
     def take_in(self, item: DatasetItemResponse, run: Run) -> None:
         """Give a new run what the corpus shows, in place, and take note of it."""

@@ -234,6 +234,9 @@ class Store(Protocol):
     def list_bindings(self, experiment_id: str) -> list[tuple[str, int, str]]:
         """Item id, repeat and trace id for all runs at once: far faster than asking for each."""
 
+    def list_bound_trace_ids(self, experiment_id: str) -> list[str]:
+        """Just the trace id of each binding, which is faster still."""
+
     # Monitoring
 
     def get_state(self, project_id: str, name: str) -> dict[str, Any] | None:

@@ -80,6 +80,8 @@ def test_any_span_binds_its_trace_to_a_run(store, project):
     assert store.bound_traces(experiment, "7", 2) == [again]
     assert store.bound_traces(experiment, "8") == []
     assert store.list_bindings(experiment) == [("7", 0, own), ("7", 0, other), ("7", 2, again)]
+    every_one = [own, other, again, spans[-1].trace_id]
+    assert sorted(store.list_bound_trace_ids(experiment)) == sorted(every_one)
 
 
 def test_odd_characters_in_spans_lose_nothing(store, project):

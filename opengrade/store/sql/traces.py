@@ -51,13 +51,17 @@ class Traces(Part):
             return list(connection.scalars(query))
 
     def list_bindings(self, experiment_id: str) -> list[tuple[str, int, str]]:
-        column = bindings.c
-        as_stored = type_coerce(column.trace_id, Text), type_coerce(column.repeat, Text)
-        query = select(column.item_id, *as_stored).where(column.experiment_id == experiment_id)
-        query = query.order_by(column.trace_id)
+        query = select(bindings.c.trace_id, bindings.c.item_id, bindings.c.repeat)
+        query = query.filter_by(experiment_id=experiment_id).order_by("trace_id")
         with self.database.read() as connection:
             rows = chain.from_iterable(connection.execute(query).partitions(_ROWS_AT_ONCE))
-            return [(item, int(n), trace) for item, trace, n in rows if _REPEAT(n)]
+            return [(item, int(n), trace) for trace, item, n in rows if _REPEAT(n)]
+
+    def list_bound_trace_ids(self, experiment_id: str) -> list[str]:
+        query = select(type_coerce(bindings.c.trace_id, Text))
+        query = query.where(bindings.c.experiment_id == experiment_id)
+        with self.database.read() as connection:
+            return list(chain.from_iterable(connection.scalars(query).partitions(_ROWS_AT_ONCE)))
 
 
 def read_scores(connection: Connection, ids: Iterable[str]) -> defaultdict[str, list[TraceScore]]:
