@@ -43,7 +43,7 @@ def function_scorer(local: LocalMetric, fallback_name: str) -> Scorer:
     def score(case: Case) -> Any:
         if not takes_sample:
             return function(private_copy(case.item), case.returned)
-        return function(_sample(case.item if case.is_item_flat else private_copy(case.item), case))
+        return function(_sample(_unshared(case.item), case))
 
     spec = MetricSpec(name=name, kind="custom", code=fingerprint(function))
     return Scorer(spec, score, "blocking", reads_documents=takes_sample)
@@ -68,6 +68,12 @@ def _arity(function: Callable[..., Any], name: str) -> int:
         f"The metric {name!r} takes {signature}. Give it one parameter, for a Sample, "
         "or two, for (item, output)."
     )
+
+
+def _unshared(item: DatasetItemResponse) -> DatasetItemResponse:
+    """Copy an item that holds lists or dicts, through which a `Sample` could change the gold."""
+    is_flat = type(item.input) is str and type(item.expected_output) not in (list, dict)
+    return item if is_flat and not item.metadata and not item.context else private_copy(item)
 
 
 def _sample(item: DatasetItemResponse, case: Case) -> Sample:

@@ -54,8 +54,6 @@ class Case:
     """If set, gets the names of the fields of its `Sample` that a user's function reads."""
     altered: set[str] | None = None
     """The parts that were stored with a credential hidden. A metric that reads one is an ERROR."""
-    is_item_flat: bool = False
-    """True if the item holds no list or dict, through which a `Sample` could change it."""
     may_be_silent: bool = True
     """False once `output` is known to be an answer that says something."""
 

@@ -198,7 +198,11 @@ def _from_object(value: Any, node: Any) -> Document:
 def _metadata(given: Any) -> dict[str, Any]:
     if type(given) is not dict and not isinstance(given, Mapping):
         return {}
-    return {key if type(key) is str else str(key): value for key, value in given.items()}
+    copy = dict(given)
+    for key in copy:
+        if type(key) is not str:
+            return {str(key): value for key, value in copy.items()}
+    return copy
 
 
 def _number(value: Any) -> float | None:

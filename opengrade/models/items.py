@@ -67,26 +67,28 @@ _set_slot = object.__setattr__
 
 
 def unchecked_item(fields: dict[str, Any]) -> DatasetItemResponse:
-    """Make an item of fields that are valid already, with `id` and `metadata` among them.
-
-    It does what `model_construct` would, and is quicker.
-    """
-    item = object.__new__(DatasetItemResponse)
-    _set_slot(item, "__dict__", _DEFAULTS | fields)
-    _set_slot(item, "__pydantic_fields_set__", _ALL_FIELDS)
-    _set_slot(item, "__pydantic_extra__", None)
-    _set_slot(item, "__pydantic_private__", None)
-    return item
+    """Make an item of fields that are valid already, with `id` and `metadata` among them."""
+    return _item_around(_DEFAULTS | fields)
 
 
 def private_copy(item: DatasetItemResponse) -> DatasetItemResponse:
     """An item that users' code may change. A round trip through JSON copies its values."""
-    twin = unchecked_item(item.__dict__)
-    fields = twin.__dict__
+    fields = item.__dict__.copy()
     for name in _MAY_BE_STRUCTURES:
-        if type(value := fields[name]) in _STRUCTURES:
+        if type(fields[name]) in _STRUCTURES:
+            value = fields[name]
             fields[name] = orjson.loads(dumps_briefly(value)) if value else value.copy()
-    return twin
+    return _item_around(fields)
+
+
+def _item_around(fields: dict[str, Any]) -> DatasetItemResponse:
+    """Do what `model_construct` would with a dict of every field, but quicker."""
+    item = object.__new__(DatasetItemResponse)
+    _set_slot(item, "__dict__", fields)
+    _set_slot(item, "__pydantic_fields_set__", _ALL_FIELDS)
+    _set_slot(item, "__pydantic_extra__", None)
+    _set_slot(item, "__pydantic_private__", None)
+    return item
 
 
 def gold_grades(item: DatasetItemResponse) -> dict[str, float]:

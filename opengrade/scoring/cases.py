@@ -70,7 +70,6 @@ def case_of(
     context = context_of(run, documents)
     case = Case(item, stored, documents, context, run.trace_id, run.repeat, conflict, spans, output)
     case.contested_ids, case.documents_source = experiment.contested_ids, run.documents_source
-    case.is_item_flat = _is_flat(item)
     case.may_be_silent = type(stored) is not str or "<" in stored or not stored.strip()
     if run.documents:
         case.unknown_text = why_textless(run.documents)
@@ -81,12 +80,6 @@ def case_of(
     if documents is None and experiment.retrieval_seen:
         case.unknown_documents = f"The documents are unknown: {why_unknown(run.documents_source)}"
     return case
-
-
-def _is_flat(item: DatasetItemResponse) -> bool:
-    if item.metadata or item.context:
-        return False
-    return type(item.input) is str and type(item.expected_output) not in (list, dict)
 
 
 def documents_of(run: Run, experiment: ExperimentResponse) -> list[dict[str, Any]] | None:

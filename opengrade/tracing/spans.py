@@ -20,6 +20,7 @@ from opengrade.tracing.values import (
     safe_attribute,
     safe_json,
     safe_text,
+    text_and_type,
 )
 
 MAX_LIST_LENGTH = 1000
@@ -133,26 +134,18 @@ def _add_texts(attributes: Attributes, step: Step) -> None:
             given = query
     if given is not UNSET:
         limit = MAX_PROMPT_BYTES if step.kind == "LLM" else MAX_VALUE_BYTES
-        attributes[names.INPUT], attributes[names.INPUT_TYPE] = _typed(given, limit)
+        attributes[names.INPUT], attributes[names.INPUT_TYPE] = text_and_type(given, limit)
         if step.parent is None and step.kind != "LLM" and attributes[names.INPUT].endswith(CUT):
             _add_whole_input(attributes, given)
     if step.history:
         attributes[names.HISTORY] = safe_json(step.history, MAX_PROMPT_BYTES)
     if step.output is not UNSET:
-        attributes[names.OUTPUT], attributes[names.OUTPUT_TYPE] = _typed(step.output)
+        attributes[names.OUTPUT], attributes[names.OUTPUT_TYPE] = text_and_type(step.output)
 
 
 def _add_whole_input(attributes: Attributes, given: Any) -> None:
     if not (whole := safe_json(given, MAX_PROMPT_BYTES)).endswith(CUT):
         attributes[names.WHOLE_INPUT] = whole
-
-
-def _typed(value: Any, limit: int = MAX_VALUE_BYTES) -> tuple[str, str]:
-    """A value as text, and that text's media type."""
-    if isinstance(value, str):
-        return safe_text(value, limit), names.TEXT
-    text = safe_json(value, limit)
-    return text, names.TEXT if text.endswith(CUT) else names.JSON
 
 
 def _add_call(attributes: Attributes, call: ModelCall, content: bool) -> None:
@@ -202,7 +195,7 @@ def _add_message(attributes: Attributes, prefix: str, message: Message, content:
         is_kept = content or is_name(str(name))  # a model may write anything in a name's place
         attributes[call + names.TOOL_CALL_NAME] = safe_attribute(name) if is_kept else HIDDEN
         if content:
-            attributes[call + names.TOOL_CALL_ARGUMENTS] = _typed(arguments)[0]
+            attributes[call + names.TOOL_CALL_ARGUMENTS] = text_and_type(arguments)[0]
 
 
 def _add_rankings(attributes: Attributes, step: Step, content: bool) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 
 import orjson
 
+from opengrade.models.attributes import JSON, TEXT
 from opengrade.models.plain import dumps_briefly, plain
 from opengrade.models.secrets import json_may_hold_secret, scrub, scrub_text
 from opengrade.tracing.shortening import Shortener, encode_if_small, field_reader
@@ -73,6 +74,14 @@ def safe_json(value: Any, limit: int = MAX_VALUE_BYTES) -> str:
     if json_may_hold_secret(encoded):
         encoded = orjson.dumps(scrub(orjson.loads(encoded)))
     return encoded.decode() if is_whole and len(encoded) <= limit else _cut(encoded, limit)
+
+
+def text_and_type(value: Any, limit: int = MAX_VALUE_BYTES) -> tuple[str, str]:
+    """A value as safe text, and that text's media type."""
+    if not isinstance(value, str):
+        text = safe_json(value, limit)
+        return text, TEXT if text.endswith(CUT) else JSON
+    return _safe_short_text(value) if len(value) < _SHORT else safe_text(value, limit), TEXT
 
 
 def safe_attribute(value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
+from operator import itemgetter
 from typing import Any
 
 import orjson
@@ -32,6 +33,7 @@ from opengrade.store.sql.tombstones import deleted_among
 _REPLACE_BODY = OnConflict(replace=("body",))
 _UPDATES_PER_BATCH = 256
 _ROWS_AT_ONCE = 128
+_item_id = itemgetter(0)
 _Encoded = tuple[str, int, bytes, bytes]
 """A run's item id and repeat, its JSON, and that of its stages."""
 
@@ -40,7 +42,10 @@ class Runs(Part):
     def write_runs(self, experiment_id: str, runs: Sequence[Run]) -> None:
         # Encoded before the lock is taken. Of two with one key the last stays.
         # In key order, the rows touch each page of the index once.
-        encoded = sorted({row[:2]: row for row in map(_encode, runs)}.values())
+        encoded = list(map(_encode, runs))
+        if len(set(map(_item_id, encoded))) < len(encoded):
+            encoded = list({row[:2]: row for row in encoded}.values())
+        encoded.sort(key=_item_id)
         with self.database.write(experiment_id) as connection:
             key = touch(connection, experiment_id)
             if gone := _deleted_items(connection, experiment_id, runs):
