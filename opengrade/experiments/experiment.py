@@ -272,10 +272,8 @@ class Experiment:
 
     def _take_runs(self) -> Iterator[ItemRun]:
         """Empty the ledger, freeing each run as its view is made, so that both are never held."""
-        remaining = self._ledger.ordered()[::-1]
-        self._ledger.runs.clear()
-        while remaining:
-            if (live := remaining.pop()).run.ran:
+        for live in self._ledger.take_in_order():
+            if live.run.ran:
                 yield self._fill_view(live)
 
     def _fill_view(self, live: LiveRun) -> ItemRun:

@@ -6,7 +6,7 @@ only be told from all the runs is left to `closing`.
 """
 
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import product
 from typing import Any
@@ -188,8 +188,14 @@ class Ledger:
 
     def ordered(self) -> list[LiveRun]:
         """The runs so far, in dataset order."""
-        keys = product(self.items, range(self.experiment.repeats))
-        return list(filter(None, map(self.runs.get, keys)))
+        return list(filter(None, map(self.runs.get, self._keys_in_order())))
+
+    def take_in_order(self) -> Iterator[LiveRun]:
+        """Give up the runs one by one, in dataset order."""
+        return (self.runs.pop(key) for key in self._keys_in_order() if key in self.runs)
+
+    def _keys_in_order(self) -> Iterator[tuple[str, int]]:
+        return product(self.items, range(self.experiment.repeats))
 
     def learn_from(self, run: Run) -> None:
         seen = self.experiment.retrieval_seen
