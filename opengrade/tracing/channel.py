@@ -11,10 +11,9 @@ import threading
 import time
 import weakref
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
 from itertools import count
-from operator import itemgetter
 from typing import Any, Generic, TypeVar
 
 from opengrade.models.forks import ForkHooks, around_fork
@@ -30,10 +29,11 @@ _REPORT_EVERY_SECONDS = 60
 _FORK_WAIT_SECONDS = 3
 _EXIT_WAIT_SECONDS = 5
 _EXIT_ROUNDS = 6
+TOO_FAST = "they came faster than they could be delivered"
 
 
 class Channel(Generic[T]):
-    """`capacity` and `batch` are in the unit of the weights given to `put`.
+    """Holds up to `capacity` items, and delivers up to `batch` at a time.
 
     The thread starts with the first item and ends when idle, so an unused channel costs nothing.
     """
@@ -61,8 +61,8 @@ class Channel(Generic[T]):
         self.lost = 0
         self.delivered = 0
         self.is_abandoned = False
-        self._queue: deque[tuple[T, int]] = deque()
-        self._weight = self._accepted = self._settled = 0
+        self._queue: deque[T] = deque()
+        self._taken = self._settled = 0
         self._reported = self._awaited = self._lost_when_confirmed = 0
         self._cause = ""
         self._next_report = 0.0
@@ -78,35 +78,34 @@ class Channel(Generic[T]):
 
     @property
     def is_behind(self) -> bool:
-        return self._weight > self._capacity // 2
+        return self._load > self._capacity // 2
 
-    def put(self, item: T, weight: int = 1) -> bool:
+    @property
+    def _load(self) -> int:
+        """What is queued, in the unit of `capacity` and `batch`."""
+        return len(self._queue)
+
+    @property
+    def _accepted(self) -> int:
         with self._lock:
-            if self._weight + weight > self._capacity:
-                self._lose(1, "they came faster than they could be delivered")
-                return False
-            self._queue.append((item, weight))
-            self._weight += weight
-            self._accepted += 1
-            if self._running:
-                if self._weight - weight < self._batch <= self._weight:
-                    self.hurry()
-                return True
-        self._start()
+            return self._taken + len(self._queue)
+
+    def put(self, item: T) -> bool:
+        """Queue an item, and say whether there was room.
+
+        The app's threads call this for every step, so it takes no lock. Each may then put one item
+        over the capacity.
+        """
+        waiting = len(self._queue)
+        if waiting >= self._capacity:
+            self._lose(1, TOO_FAST)
+            return False
+        self._queue.append(item)
+        if not self._running:
+            self._start()
+        elif waiting == self._batch - 1:
+            self.hurry()
         return True
-
-    def put_all(self, items: Sequence[T], weights: list[int]) -> None:
-        """Queue many items, as `put` would."""
-        entries = list(zip(items, weights, strict=True))
-        weight = sum(weights)
-        with self._lock:
-            if self._running and self._weight + weight < min(self._batch, self._capacity):
-                self._queue += entries
-                self._weight += weight
-                self._accepted += len(items)
-                return
-        for entry in entries:
-            self.put(*entry)
 
     def hurry(self) -> None:
         """Stop waiting for a fuller batch."""
@@ -135,8 +134,9 @@ class Channel(Generic[T]):
         with self._lock:
             if (pending := self.pending) > 0:
                 self._lose(pending, "the process ended first")
-                self._settled, self._weight = self._accepted, 0
-                self._queue.clear()
+                while self._queue:
+                    self._take_batch()
+                self._settled = self._taken
                 self.is_abandoned = True
         self._report()
 
@@ -160,15 +160,19 @@ class Channel(Generic[T]):
                 self._urgent.wait_for(lambda: self._hurried, _LINGER_SECONDS)
                 self._hurried = False
                 idle = 0 if self._queue else idle + 1
-                if idle == _IDLE_ROUNDS:
+                if idle >= _IDLE_ROUNDS:
+                    # `put` queues first and then reads this, so one of us sees the other's change.
                     self._running = False
-                    return
+                    if not self._queue:
+                        return
+                    self._running = True
             target = self._accepted
-            while self._queue and (self._settled < target or self._weight >= self._batch):
+            while self._queue and (self._settled < target or self._load >= self._batch):
                 self._send_batch()
 
     def _send_batch(self) -> None:
-        batch = self._take_batch()
+        with self._lock:
+            batch, self._busy = self._take_batch(), True
         try:
             self._deliver(batch)
             self.delivered += len(batch)
@@ -187,18 +191,12 @@ class Channel(Generic[T]):
             self.lost, self._cause = self.lost + number, cause
 
     def _take_batch(self) -> list[T]:
-        entries: deque[tuple[T, int]] = deque()
-        with self._lock:
-            if self._weight <= self._batch:
-                entries, self._queue, self._weight = self._queue, entries, 0
-            else:
-                taken = 0
-                while self._queue and taken < self._batch:
-                    entries.append(entry := self._queue.popleft())
-                    taken += entry[1]
-                self._weight -= taken
-            self._busy = True
-        return list(map(itemgetter(0), entries))
+        """Take the oldest items off the queue. The caller holds the lock."""
+        return self._take(min(len(self._queue), self._batch))
+
+    def _take(self, count: int) -> list[T]:
+        self._taken += count
+        return [self._queue.popleft() for _ in range(count)]
 
     def _report(self) -> None:
         with self._lock:

@@ -6,7 +6,6 @@ own queue and thread, so that a slow one holds up neither the app nor the other.
 
 import time
 from collections.abc import Callable, Sequence
-from operator import length_hint
 from typing import Any
 
 from opengrade.models.privacy import hide_trace_score
@@ -16,6 +15,7 @@ from opengrade.tracing.channel import Channel, all_channels, drain, finish_if_ex
 from opengrade.tracing.costs import put_price
 from opengrade.tracing.foreign import foreign_span
 from opengrade.tracing.record import RunRecord, Step, discard, innermost_step, suppressed
+from opengrade.tracing.span_channel import SpanChannel
 from opengrade.tracing.spans import to_span
 
 MAX_QUEUED_STEPS = 50_000
@@ -23,8 +23,6 @@ MAX_QUEUED_CHARS = 64_000_000
 _BATCH_STEPS = 2000
 _BATCH_CHARS = 8_000_000
 _BUILT_AT_ONCE = 64
-_CHARS_PER_SPAN = 400
-_CHARS_PER_ATTRIBUTE = 80
 _GIVE_WAY_EVERY = 100
 _GIVE_WAY_SECONDS = 0.003
 _MAX_WARNINGS = 100
@@ -92,7 +90,7 @@ class Tracer:
     def export(self, spans: Sequence[Span]) -> None:
         """Queue spans for the OTLP endpoint, if there is one."""
         if self._otlp is not None:
-            self._otlp.put_all(spans, list(map(_size, spans)))
+            self._otlp.put_all(spans)
 
     def add_score(self, score: TraceScore) -> bool:
         """Queue a score for the store. False if there is no store or no room."""
@@ -162,9 +160,8 @@ class Tracer:
             for step in steps[start : start + _BUILT_AT_ONCE]:
                 put_price(step, self._prices)
                 spans.append(self._span_of(step))
-            sizes = list(map(_size, spans))
             for channel in self._destinations:
-                channel.put_all(spans, sizes)
+                channel.put_all(spans)
 
 
 def flush_stores(timeout_millis: float = 5000) -> None:
@@ -172,12 +169,5 @@ def flush_stores(timeout_millis: float = 5000) -> None:
     drain([channel for channel in all_channels() if not channel.endpoint], timeout_millis / 1000)
 
 
-def _span_channel(what: str, deliver: Callable[[list[Span]], object], **sort: Any) -> Channel[Span]:
-    return Channel(what, deliver, capacity=MAX_QUEUED_CHARS, batch=_BATCH_CHARS, **sort)
-
-
-def _size(span: Span) -> int:
-    """Roughly the memory that the span holds."""
-    values = span.attributes.values()
-    texts = sum(map(length_hint, values))
-    return _CHARS_PER_SPAN + _CHARS_PER_ATTRIBUTE * len(values) + texts
+def _span_channel(what: str, deliver: Callable[[list[Span]], object], **sort: Any) -> SpanChannel:
+    return SpanChannel(what, deliver, capacity=MAX_QUEUED_CHARS, batch=_BATCH_CHARS, **sort)

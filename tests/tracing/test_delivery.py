@@ -1,7 +1,9 @@
 import errno
 import os
+import random
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from unittest.mock import ANY
 
 import pytest
@@ -126,6 +128,39 @@ def test_threads_start_with_the_first_span_and_end_when_idle(monkeypatch):
         while set(threading.enumerate()) - before:
             time.sleep(0.01)
         assert len(written) == expected
+
+
+def test_no_span_is_stranded_while_threads_end_and_start_again(monkeypatch):
+    monkeypatch.setattr(channel, "_LINGER_SECONDS", 0.0001)
+    monkeypatch.setattr(channel, "_IDLE_ROUNDS", 1)
+    written = []
+    own = tracer.Tracer(write_spans=written.extend)
+
+    def work(seed):
+        rng = random.Random(seed)
+        for n in range(300):
+            own.start("CHAIN", f"{seed}-{n}").end()
+            time.sleep(rng.random() / 1000)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(4)))
+    while len(written) < 1200:  # No flush, which would start a thread itself.
+        time.sleep(0.01)
+    assert own.flush()
+    assert len(written) == len({span.name for span in written}) == 1200
+
+
+def test_long_spans_are_delivered_in_order_and_in_bounded_batches(monkeypatch):
+    monkeypatch.setattr(tracer, "_BATCH_CHARS", 50_000)
+    batches = []
+    own = tracer.Tracer(write_spans=batches.append)
+    for n in range(100):
+        step = own.start("CHAIN", str(n))
+        step.output = "word " * 2000
+        step.end()
+    assert own.flush()
+    assert [span.name for batch in batches for span in batch] == [str(n) for n in range(100)]
+    assert max(map(len, batches)) == 5
 
 
 def test_pending_spans_are_written_at_exit(og, collector):
