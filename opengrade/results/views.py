@@ -5,7 +5,7 @@ from typing import Any
 
 from opengrade.models.experiments import ExperimentResponse
 from opengrade.models.runs import ItemRun, Run
-from opengrade.models.scores import ERROR
+from opengrade.models.scores import ERROR, Score
 from opengrade.results.links import Links
 from opengrade.scoring.cases import context_of, documents_of, is_retrieval_only
 
@@ -25,9 +25,14 @@ def fill_view(
     view._ended = True
     for name in map(_name_of, experiment.metrics):
         if (score := run.scores.get(name)) is not None:
-            view.results[name], view.scores[name] = score, score.value
+            view.results[name], view.scores[name] = _own_copy(score), score.value
             if score.label == ERROR:
                 view.metric_errors[name] = score.explanation or ERROR
             elif view.metric_errors:
                 view.metric_errors.pop(name, None)
     return view
+
+
+def _own_copy(score: Score) -> Score:
+    """Copy a score for a user, who may write in its metadata. Inside, runs share equal scores."""
+    return Score(score.value, score.label, score.explanation, score.metadata.copy())

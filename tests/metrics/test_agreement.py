@@ -171,6 +171,25 @@ def test_a_scorer_that_changes_its_arguments_changes_nothing_else(og):
     assert both_ways(og, numbered(1), lambda item: {"tags": [1, 2]}, metrics) == [[2, 2, 2]]
 
 
+@pytest.mark.parametrize("is_read_back", [False, True])
+def test_a_note_on_one_score_reaches_no_other_run_or_experiment(og, is_read_back):
+    def scores():
+        rows = [{"input": "a", "expected_output": "a"}] * 2 + [{"input": "b"}, {"input": "c"}]
+        result = og.evaluate(
+            dataset=[{"id": str(n), **row} for n, row in enumerate(rows)],
+            task=lambda item: item.input,
+            metrics=["exact_match", lambda item, output: 0.5, lambda item, output: None],
+        )
+        result = og.get_experiment(result.experiment.id) if is_read_back else result
+        return [score for run in result.items for score in run.results.values()]
+
+    first = scores()
+    for number, score in enumerate(first):
+        score.metadata["note"] = number
+    assert [score.metadata["note"] for score in first] == list(range(12))
+    assert not any("note" in score.metadata for score in scores())
+
+
 def test_a_metric_that_changes_the_gold_changes_nothing_else(og):
     def of_item(item, output):
         return item.metadata["numbers"].pop()
