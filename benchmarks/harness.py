@@ -39,6 +39,7 @@ def in_fresh_process(module: str, function: str, *arguments: Any) -> Any:
     )
     with tempfile.TemporaryDirectory() as home:
         environment = os.environ | PEERS_OFFLINE | {"OPENGRADE_HOME": home, "OPENGRADE_QUIET": "1"}
+        environment.pop("PYTHONDONTWRITEBYTECODE", None)  # or start-up would time the compiler
         command = [sys.executable, "-c", code, json.dumps(arguments)]
         output = subprocess.check_output(command, cwd=ROOT, env=environment, text=True)
     return json.loads(output.splitlines()[-1])
