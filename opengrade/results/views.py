@@ -1,5 +1,6 @@
 """A stored run as users see it, with the experiment's id field applied."""
 
+from dataclasses import replace
 from operator import attrgetter
 from typing import Any
 
@@ -25,7 +26,9 @@ def fill_view(
     view._ended = True
     for name in map(_name_of, experiment.metrics):
         if (score := run.scores.get(name)) is not None:
-            view.results[name], view.scores[name] = _own_copy(score), score.value
+            if name not in view.results or not _is_copy(view.results[name], score):
+                view.results[name] = _own_copy(score)
+            view.scores[name] = score.value
             if score.label == ERROR:
                 view.metric_errors[name] = score.explanation or ERROR
             elif view.metric_errors:
@@ -34,5 +37,11 @@ def fill_view(
 
 
 def _own_copy(score: Score) -> Score:
-    """Copy a score for a user, who may write in its metadata. Inside, runs share equal scores."""
+    """Copy a score and the keys of its metadata, since runs share equal scores."""
     return Score(score.value, score.label, score.explanation, score.metadata.copy())
+
+
+def _is_copy(held: Score, score: Score) -> bool:
+    """Whether a view holds this score already, apart from what its user added to the metadata."""
+    is_same = replace(held, metadata=score.metadata) == score
+    return is_same and score.metadata.items() <= held.metadata.items()

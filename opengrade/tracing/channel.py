@@ -62,8 +62,11 @@ class Channel(Generic[T]):
         self.delivered = 0
         self.is_abandoned = False
         self._queue: deque[T] = deque()
-        self._taken = self._settled = 0
-        self._reported = self._awaited = self._lost_when_confirmed = 0
+        self._taken = 0
+        """How many items have left the queue."""
+        self._settled = 0
+        """How many of those were delivered or lost."""
+        self._reported = self._lost_when_confirmed = 0
         self._cause = ""
         self._next_report = 0.0
         self._running = self._busy = self._hurried = False
@@ -74,7 +77,7 @@ class Channel(Generic[T]):
 
     @property
     def pending(self) -> int:
-        return self._accepted - self._settled
+        return self._count_accepted() - self._settled
 
     @property
     def is_behind(self) -> bool:
@@ -85,16 +88,11 @@ class Channel(Generic[T]):
         """What is queued, in the unit of `capacity` and `batch`."""
         return len(self._queue)
 
-    @property
-    def _accepted(self) -> int:
-        with self._lock:
-            return self._taken + len(self._queue)
-
     def put(self, item: T) -> bool:
         """Queue an item, and say whether there was room.
 
-        The app's threads call this for every step, so it takes no lock. Each may then put one item
-        over the capacity.
+        The app calls this for every step, so it usually takes no lock. Threads that race can
+        each exceed the capacity by one item.
         """
         waiting = len(self._queue)
         if waiting >= self._capacity:
@@ -113,32 +111,38 @@ class Channel(Generic[T]):
             self._hurried = bool(self._queue)
             self._urgent.notify()
 
-    def wait(self, deadline: float) -> None:
-        target = self._awaited = self._accepted
+    def wait(self, deadline: float) -> bool:
+        """Wait until what was put so far is delivered or lost. False if time ran out."""
+        target = self._count_accepted()
         if self._queue and not self._start():
             while self._queue and time.monotonic() < deadline:
                 self._send_batch()
         self.hurry()
         with self._lock:
-            self._progress.wait_for(lambda: self._settled >= target, deadline - time.monotonic())
+            seconds = deadline - time.monotonic()
+            is_done = self._progress.wait_for(lambda: self._settled >= target, seconds)
         self._report()
+        return is_done
 
     def confirm(self) -> bool:
-        """Whether all that `wait` waited for is settled, and none lost since the last call."""
+        """Whether nothing was lost since the last call."""
         with self._lock:
             lost_before, self._lost_when_confirmed = self._lost_when_confirmed, self.lost
-            return self._settled >= self._awaited and self.lost == lost_before
+            return self.lost == lost_before
 
     def abandon(self) -> None:
         """Count what is still pending as lost, because the process is ending."""
         with self._lock:
-            if (pending := self.pending) > 0:
-                self._lose(pending, "the process ended first")
-                while self._queue:
-                    self._take_batch()
-                self._settled = self._taken
-                self.is_abandoned = True
+            self._take(len(self._queue))
+            if self._taken > self._settled:
+                self._lose(self._taken - self._settled, "the process ended first")
+                self._settled, self.is_abandoned = self._taken, True
         self._report()
+
+    def _count_accepted(self) -> int:
+        """Count the items that were ever queued."""
+        with self._lock:
+            return self._taken + len(self._queue)
 
     def _start(self) -> bool:
         with self._lock:
@@ -161,18 +165,19 @@ class Channel(Generic[T]):
                 self._hurried = False
                 idle = 0 if self._queue else idle + 1
                 if idle >= _IDLE_ROUNDS:
-                    # `put` queues first and then reads this, so one of us sees the other's change.
+                    # Cleared before the last look, so a racing `put` is seen or starts a thread.
                     self._running = False
                     if not self._queue:
                         return
                     self._running = True
-            target = self._accepted
+            target = self._count_accepted()
             while self._queue and (self._settled < target or self._load >= self._batch):
                 self._send_batch()
 
     def _send_batch(self) -> None:
         with self._lock:
-            batch, self._busy = self._take_batch(), True
+            batch = self._take_batch()
+            self._busy = True
         try:
             self._deliver(batch)
             self.delivered += len(batch)
@@ -194,9 +199,9 @@ class Channel(Generic[T]):
         """Take the oldest items off the queue. The caller holds the lock."""
         return self._take(min(len(self._queue), self._batch))
 
-    def _take(self, count: int) -> list[T]:
-        self._taken += count
-        return [self._queue.popleft() for _ in range(count)]
+    def _take(self, number: int) -> list[T]:
+        self._taken += number
+        return [self._queue.popleft() for _ in range(number)]
 
     def _report(self) -> None:
         with self._lock:
@@ -210,6 +215,7 @@ class Channel(Generic[T]):
 
 _channels: weakref.WeakValueDictionary[int, Channel[Any]] = weakref.WeakValueDictionary()
 _numbers = count()
+_exit_has_begun = threading.Event()
 _paused: list[Channel[Any]] = []
 
 
@@ -218,25 +224,31 @@ def all_channels() -> list[Channel[Any]]:
     return [channel for ref in _channels.valuerefs() if (channel := ref()) is not None]
 
 
-def drain(channels: list[Channel[Any]], seconds: float) -> None:
-    """Wait until what was put so far is delivered or lost, for at most `seconds`."""
-    deadline = time.monotonic() + seconds
+def drain(channels: list[Channel[Any]], seconds: float) -> list[Channel[Any]]:
+    """Wait until what was put so far is delivered or lost. Return those that took too long."""
+    deadline, late = time.monotonic() + seconds, []
     for channel in channels:
         for waiting in channels:
             waiting.hurry()
-        channel.wait(deadline)
+        if not channel.wait(deadline):
+            late.append(channel)
+    return late
 
 
 def finish_if_exiting() -> None:
     """The app's own exit hooks may run after ours, and then nothing else waits for their spans."""
-    main = threading.main_thread()
-    if threading.get_ident() == main.ident and not main.is_alive():
-        _finish()
+    # `is_alive` alone would not do: a Ctrl-C inside it can mark the main thread as ended for good.
+    if _exit_has_begun.is_set():
+        main = threading.main_thread()
+        if threading.get_ident() == main.ident and not main.is_alive():
+            _finish()
 
 
 @cache
 def _hook_exit(pid: int) -> None:
     atexit.register(_finish)
+    if not threading.main_thread().is_alive():  # It may be too late for the hook to run.
+        _exit_has_begun.set()
     # A child of multiprocessing skips atexit.
     if (util := sys.modules.get("multiprocessing.util")) is not None:
         util.Finalize(None, _finish, exitpriority=0)
@@ -244,6 +256,7 @@ def _hook_exit(pid: int) -> None:
 
 def _finish() -> None:
     """Keep delivering while that gets somewhere: a dead destination can't hold the process."""
+    _exit_has_begun.set()
     channels = all_channels()
     alive = [channel for channel in channels if not channel.is_abandoned]
     for _ in range(_EXIT_ROUNDS):

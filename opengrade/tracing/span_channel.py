@@ -22,35 +22,44 @@ class SpanChannel(Channel[Span]):
         return self._size
 
     def put(self, item: Span) -> bool:
-        return self.put_all([item])
-
-    def put_all(self, spans: Sequence[Span]) -> bool:
-        """Queue each span that there is room for, and say whether that was all of them."""
-        sizes = list(map(_size_of, spans))
+        """Queue one span. Unlike other channels, this takes the lock, to add up the sizes."""
+        size = _size_of(item)
         with self._lock:
-            before, lost_before = self._size, self.lost
-            for span, size in zip(spans, sizes, strict=True):
-                if self._size + size > self._capacity:
-                    self._lose(1, TOO_FAST)
-                else:
-                    self._queue.append(span)
-                    self._size += size
-            if before < self._batch <= self._size:
+            if self._size + size > self._capacity:
+                self._lose(1, TOO_FAST)
+                return False
+            self._queue.append(item)
+            self._size += size
+            if self._size - size < self._batch <= self._size:
                 self.hurry()
-            is_whole = self.lost == lost_before
-        if self._queue:
-            self._start()
-        return is_whole
+        self._start()
+        return True
+
+    def put_all(self, spans: Sequence[Span]) -> None:
+        """Queue many spans, as `put` would."""
+        size = sum(map(_size_of, spans))
+        with self._lock:
+            if self._running and self._size + size < min(self._batch, self._capacity):
+                self._queue += spans
+                self._size += size
+                return
+        for span in spans:
+            self.put(span)
 
     def _take_batch(self) -> list[Span]:
-        batch, taken = [], 0
         if self._size <= self._batch:
-            batch = self._take(len(self._queue))
-        while self._queue and taken < self._batch:
+            return self._take(len(self._queue))
+        batch, batch_size = [], 0
+        while self._queue and batch_size < self._batch:
             batch += self._take(1)
-            taken += _size_of(batch[-1])
-        self._size = self._size - taken if self._queue else 0
+            batch_size += _size_of(batch[-1])
+        self._size = max(self._size - batch_size, 0)
         return batch
+
+    def _take(self, number: int) -> list[Span]:
+        if number == len(self._queue):
+            self._size = 0
+        return super()._take(number)
 
 
 def _size_of(span: Span) -> int:

@@ -45,6 +45,8 @@ class Tracer:
         self.enabled = enabled
         self._prices = prices
         self._warned: set[str] = set()
+        self._resume_at = 0.0
+        """When the app's threads may go on after giving way, by `time.monotonic`."""
         self._steps = Channel("spans", self._build, capacity=MAX_QUEUED_STEPS, batch=_BATCH_STEPS)
         self._store = self._otlp = self._scores = None
         if write_spans is not None:
@@ -109,9 +111,10 @@ class Tracer:
         arguments uses the active instance, which need not be the one that is flushed.
         """
         shared = (None, self._otlp and self._otlp.endpoint)
-        drain([c for c in all_channels() if c.endpoint in shared], timeout_millis / 1000)
+        late = drain([c for c in all_channels() if c.endpoint in shared], timeout_millis / 1000)
         own: list[Channel[Any] | None] = [self._steps, self._store, self._scores, self._otlp]
-        return all([channel.confirm() for channel in own if channel])  # noqa: C419  # ask each
+        confirmed = [channel.confirm() and channel not in late for channel in own if channel]
+        return all(confirmed)
 
     def warn(self, message: str) -> None:
         """Log a problem once, since it is likely to come back with every request."""
@@ -122,7 +125,8 @@ class Tracer:
     def _enqueue(self, step: Step) -> None:
         """An app that does little but make spans keeps the GIL from the threads that write them.
 
-        So while those are far behind, about one step in a hundred gives way for a moment.
+        So while those are far behind, about one step in a hundred starts a short pause. Every
+        thread that ends a step keeps it, or the others would take the time that one gave up.
         """
         self._steps.put(step)
         if step.parent is None:
@@ -130,7 +134,9 @@ class Tracer:
         if step.span_id % _GIVE_WAY_EVERY == 0 and (
             self._steps.is_behind or (self._store and self._store.is_behind)
         ):
-            time.sleep(_GIVE_WAY_SECONDS)
+            self._resume_at = time.monotonic() + _GIVE_WAY_SECONDS
+        if self._resume_at and (seconds := self._resume_at - time.monotonic()) > 0:
+            time.sleep(seconds)
 
     def _joins(self, record: RunRecord) -> bool:
         """Work inside a step that goes to the user's provider goes there too, unless private."""

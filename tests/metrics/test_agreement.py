@@ -190,6 +190,15 @@ def test_a_note_on_one_score_reaches_no_other_run_or_experiment(og, is_read_back
     assert not any("note" in score.metadata for score in scores())
 
 
+def test_a_note_on_a_score_in_the_manual_loop_stays_to_the_end(og):
+    rows = [{"input": "a", "expected_output": "a"}]
+    experiment = og.start_experiment(dataset=rows, metrics=[lambda item, output: True])
+    with experiment.run(experiment.items()[0]) as run:
+        run.log("a")
+    run.results["metric_0"].metadata["note"] = "checked"
+    assert experiment.finish().items[0].results["metric_0"].metadata == {"note": "checked"}
+
+
 def test_a_metric_that_changes_the_gold_changes_nothing_else(og):
     def of_item(item, output):
         return item.metadata["numbers"].pop()

@@ -4,6 +4,7 @@ import random
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 from unittest.mock import ANY
 
 import pytest
@@ -144,9 +145,9 @@ def test_no_span_is_stranded_while_threads_end_and_start_again(monkeypatch):
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, range(4)))
-    while len(written) < 1200:  # No flush, which would start a thread itself.
+    deadline = time.monotonic() + 20
+    while len(written) < 1200 and time.monotonic() < deadline:  # A flush would start a thread.
         time.sleep(0.01)
-    assert own.flush()
     assert len(written) == len({span.name for span in written}) == 1200
 
 
@@ -161,6 +162,56 @@ def test_long_spans_are_delivered_in_order_and_in_bounded_batches(monkeypatch):
     assert own.flush()
     assert [span.name for batch in batches for span in batch] == [str(n) for n in range(100)]
     assert max(map(len, batches)) == 5
+
+
+def test_a_flush_is_true_while_other_threads_trace_and_flush_too():
+    written = set()
+    own = tracer.Tracer(write_spans=lambda spans: written.update(span.name for span in spans))
+
+    def request(number):
+        own.start("CHAIN", str(number)).end()
+        return own.flush(60_000) and str(number) in written
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(request, range(400)))
+
+
+def test_while_the_store_is_behind_all_threads_keep_the_same_pause(monkeypatch):
+    monkeypatch.setattr(tracer, "MAX_QUEUED_CHARS", 5000)
+    monkeypatch.setattr(tracer, "_GIVE_WAY_SECONDS", 0.5)
+    free = threading.Event()
+    slow = tracer.Tracer(write_spans=lambda spans: free.wait())
+
+    def end(span_id):
+        step = slow.start("CHAIN", "ask")
+        step.span_id = span_id
+        step.end()
+
+    for _ in range(2):  # The first batch sticks in the store, and the second waits behind it.
+        for span_id in range(1, 9):
+            end(span_id)
+        assert not slow.flush(200)
+    pauses = []
+    monkeypatch.setattr(tracer, "time", SimpleNamespace(monotonic=lambda: 1, sleep=pauses.append))
+    end(1)
+    assert pauses == []
+    end(100)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(end, 1).result()
+    assert pauses == [0.5, 0.5]
+    free.set()
+    slow.flush()
+
+
+def test_a_main_thread_that_a_ctrl_c_marked_as_ended_still_waits_for_no_store(monkeypatch):
+    free = threading.Event()
+    slow = tracer.Tracer(write_spans=lambda spans: free.wait())
+    slow.start("CHAIN", "before").end()
+    with monkeypatch.context() as patch:
+        patch.setattr(threading.main_thread(), "is_alive", lambda: False)
+        slow.start("CHAIN", "after").end()
+    free.set()
+    assert slow.flush()
 
 
 def test_pending_spans_are_written_at_exit(og, collector):
