@@ -122,9 +122,7 @@ def _starter(adapted: Adapted, arguments: Arguments) -> Callable[[DatasetItemRes
         if callable(make_input):
             return function(make_input(item), **config_for(adapted, item))
         positional, keywords = arguments.for_item(item)
-        if adapted.config is not None:
-            keywords |= config_for(adapted, item)
-        return function(*positional, **keywords)
+        return function(*positional, **keywords | config_for(adapted, item))
 
     return start
 

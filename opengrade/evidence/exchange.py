@@ -84,7 +84,7 @@ def _outcome_of(span: Span, spans: Sequence[Span]) -> Outcome | None:
         return Outcome(reply, reply) if (reply := reply_in(span)) else None
     if kind in INNER_KINDS or (output := output_of(span)) is UNSET or is_cut_json(output):
         return None
-    answer = answer_text(output, NO_TEXTS if type(output) is str else _texts_for(output, spans))
+    answer = answer_text(output, _texts_for(output, spans))
     return None if answer is None or is_stand_in(answer) else Outcome(answer, output)
 
 

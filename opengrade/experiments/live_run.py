@@ -192,8 +192,8 @@ class LiveRun(RunToScore):
         if self.output is UNSET:
             self.output = None
         if not retrieval_only:
-            root.output = run.output = stored = self._stored_output()
-            run.is_converted = stored is not self.output and not _is_alike(self.output, stored)
+            root.output = run.output = self._stored_output()
+            run.is_converted = not _is_alike(self.output, run.output)
         elif self.output is not None and record.documents is None and record.output is UNSET:
             record.output = self._stored_output()  # An answer shows its documents.
 

@@ -49,11 +49,9 @@ def grade(scorer: Scorer, case: Case) -> dict[str, Score]:
     """
     if case.altered and not scorer.lacks(case.item):
         return _grade_altered(scorer, case, case.altered)
-    if case.may_be_silent and scorer.spec.aspect == "answer" and _is_silent(scorer, case):
+    if scorer.spec.aspect == "answer" and _is_silent(scorer, case):
         return _grade_silence(scorer, case)
-    if case.unknown_text or case.unknown_documents:
-        return _grade_if_known(scorer, case)
-    return _grade(scorer, case)
+    return _grade_if_known(scorer, case)
 
 
 def _grade_altered(scorer: Scorer, case: Case, altered: set[str]) -> dict[str, Score]:
@@ -87,6 +85,8 @@ def _grade_if_known(scorer: Scorer, case: Case) -> dict[str, Score]:
 def _is_silent(scorer: Scorer, case: Case) -> bool:
     """Whether the answer is empty. A task may return nothing to a metric of the user's own."""
     output = case.output
+    if type(output) is str and output and not output.isspace() and "<" not in output:
+        return False
     if scorer.spec.kind == "custom" and not isinstance(answer_text(output), str):
         return False
     return not scorer.is_mapped and not isinstance(output, list) and is_empty_answer(output)

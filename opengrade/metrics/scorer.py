@@ -54,8 +54,6 @@ class Case:
     """If set, gets the names of the fields of its `Sample` that a user's function reads."""
     altered: set[str] | None = None
     """The parts that were stored with a credential hidden. A metric that reads one is an ERROR."""
-    may_be_silent: bool = True
-    """False once `output` is known to be an answer that says something."""
 
 
 @dataclass(frozen=True, slots=True)

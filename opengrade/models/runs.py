@@ -21,9 +21,8 @@ Diagnosis = Literal[
     "ok",
 ]
 _MISSING: Any = object()
-# Most runs have none of these, and share one empty container. Neither is ever changed in place.
 NO_STAGES: Sequence[Stage] = []
-_NO_SIGHTINGS: Mapping[str, dict[str, str]] = {}
+"""Most runs have no stages, and share this list. It is never changed in place."""
 
 
 @dataclass(slots=True)
@@ -61,7 +60,7 @@ class Run(RunScores):
     """How they were told, or why they can't be: see `models.evidence.Source`."""
     stages: Sequence[Stage] = field(default_factory=lambda: NO_STAGES)
     """The earlier lists, oldest first."""
-    sightings: Mapping[str, dict[str, str]] = field(default_factory=lambda: _NO_SIGHTINGS)
+    sightings: dict[str, dict[str, str]] = field(default_factory=dict)
     """Gold seen in `stages`, for diagnosis: id field, then gold id, then the step after."""
     evidence: RunEvidence | None = None
     """None for a run that called no model, unless it searched and then answered without one."""

@@ -95,7 +95,7 @@ class TraceResult(Trace):
 
         `prices` give a cost to the calls that have none, such as those in other libraries' spans.
         """
-        seen, run = self._seen, Run(self.id, trace_id=self.id, error=self.error, sightings={})
+        seen, run = self._seen, Run(self.id, trace_id=self.id, error=self.error)
         run.output, run.has_output = self._outcome.output, self.answer is not None
         run.documents = seen.documents and [replace(one) for one in seen.documents]
         run.documents_source, run.stages, run.evidence = seen.source, seen.stages, seen.evidence

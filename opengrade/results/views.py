@@ -1,7 +1,6 @@
 """A stored run as users see it, with the experiment's id field applied."""
 
 from dataclasses import replace
-from operator import attrgetter
 from typing import Any
 
 from opengrade.models.experiments import ExperimentResponse
@@ -9,8 +8,6 @@ from opengrade.models.runs import ItemRun, Run
 from opengrade.models.scores import ERROR, Score
 from opengrade.results.links import Links
 from opengrade.scoring.cases import context_of, documents_of, is_retrieval_only
-
-_name_of = attrgetter("name")
 
 
 def fill_view(
@@ -24,14 +21,15 @@ def fill_view(
     view.url = links.item(experiment.id, run.item_id, run.repeat)
     view.trace_id, view.trace_url = run.trace_id, run.trace_id and links.trace(run.trace_id)
     view._ended = True
-    for name in map(_name_of, experiment.metrics):
+    for spec in experiment.metrics:
+        name = spec.name
         if (score := run.scores.get(name)) is not None:
             if name not in view.results or not _is_copy(view.results[name], score):
                 view.results[name] = _own_copy(score)
             view.scores[name] = score.value
             if score.label == ERROR:
                 view.metric_errors[name] = score.explanation or ERROR
-            elif view.metric_errors:
+            else:
                 view.metric_errors.pop(name, None)
     return view
 

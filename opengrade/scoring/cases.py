@@ -70,7 +70,6 @@ def case_of(
     context = context_of(run, documents)
     case = Case(item, stored, documents, context, run.trace_id, run.repeat, conflict, spans, output)
     case.contested_ids, case.documents_source = experiment.contested_ids, run.documents_source
-    case.may_be_silent = type(stored) is not str or "<" in stored or not stored.strip()
     if run.documents:
         case.unknown_text = why_textless(run.documents)
     if run.altered or item.hidden_gold:

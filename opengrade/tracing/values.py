@@ -78,10 +78,10 @@ def safe_json(value: Any, limit: int = MAX_VALUE_BYTES) -> str:
 
 def text_and_type(value: Any, limit: int = MAX_VALUE_BYTES) -> tuple[str, str]:
     """A value as safe text, and that text's media type."""
-    if not isinstance(value, str):
-        text = safe_json(value, limit)
-        return text, TEXT if text.endswith(CUT) else JSON
-    return _safe_short_text(value) if len(value) < _SHORT else safe_text(value, limit), TEXT
+    if isinstance(value, str):
+        return safe_text(value, limit), TEXT
+    text = safe_json(value, limit)
+    return text, TEXT if text.endswith(CUT) else JSON
 
 
 def safe_attribute(value: Any) -> Any:

@@ -80,7 +80,7 @@ class RecordingHandler(BaseCallbackHandler):
     def on_chain_start(self, serialized: Any, inputs: Any, **run: Any) -> None:
         kind = "PROMPT" if run.get("run_type") == "prompt" else "CHAIN"
         if (step := self._start(kind, serialized, run)) is not None:
-            step.input = inputs if type(inputs) is str else _value(inputs)
+            step.input = _value(inputs)
             if type(inputs) is dict and "input_documents" in inputs and kind == "CHAIN":
                 _mark_answer_step(step, inputs["input_documents"])
 
@@ -89,7 +89,7 @@ class RecordingHandler(BaseCallbackHandler):
             try:
                 if "inputs" in run:  # A streamed step learns its input last.
                     step.input = _value(run["inputs"])
-                step.output = outputs if type(outputs) is str else _value(outputs)
+                step.output = _value(outputs)
                 if step.record.steps is not None and step.kind == "CHAIN":
                     step.documents = produced_documents(step, outputs)
             finally:

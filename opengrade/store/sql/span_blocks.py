@@ -38,9 +38,6 @@ class Tail:
     n_sealed: int = 0
 
 
-_NO_TAIL = Tail()
-
-
 def read_tails(connection: Connection, project_key: int, ids: Iterable[str]) -> dict[str, Tail]:
     """The tails of those of the traces that are stored. All ids are in `storable` form."""
     tails: defaultdict[str, Tail] = defaultdict(Tail)
@@ -59,15 +56,17 @@ def read_tails(connection: Connection, project_key: int, ids: Iterable[str]) -> 
 def append_to_streams(
     connection: Connection, project_key: int, groups: dict[str, list[Span]], tails: dict[str, Tail]
 ) -> None:
-    """Add each group of spans to its trace's stream. `tails` are those that are stored."""
+    """Add each group of spans to its trace's stream, and to its text in `tails` if it has one."""
     sealed_rows: list[tuple[str, int, int, bytes]] = []
 
     def open_text(id_: str) -> bytes:
-        tail = tails.get(id_, _NO_TAIL)
-        text = tail.text + to_stream(groups[id_])
+        text, n_sealed = to_stream(groups[id_]), 0
+        if (tail := tails.get(id_)) is not None:
+            tail.text += text
+            text, n_sealed = tail.text, tail.n_sealed
         if len(text) > BLOCK_BYTES:
             sealed, text = seal(text)
-            numbered = enumerate(sealed, tail.n_sealed + 1)
+            numbered = enumerate(sealed, n_sealed + 1)
             sealed_rows.extend((id_, project_key, number, block) for number, block in numbered)
         return text
 

@@ -16,7 +16,7 @@ from opengrade.models.attributes import DATASET_ITEM_ID, EXPERIMENT_ID, REPEAT
 from opengrade.models.plain import dumps
 from opengrade.models.traces import Span, TraceScore, TraceSummary
 from opengrade.store.marks import marks_of
-from opengrade.store.packing import to_spans, to_stream
+from opengrade.store.packing import to_spans
 from opengrade.store.sql import schema
 from opengrade.store.sql.inserts import KEEP, REPLACE, insert_rows
 from opengrade.store.sql.queries import delete_among, folded
@@ -53,7 +53,7 @@ def add_spans(connection: Connection, project_key: int, groups: ByTrace) -> None
             stale.append((project_key, id_))
             del whole[id_]
         else:
-            whole[id_] = to_spans(tail.text + to_stream(groups[id_]))
+            whole[id_] = to_spans(tail.text)
     _list(connection, project_key, whole, replacing=tails.keys() & whole.keys())
     insert_rows(connection, stale_traces, stale, KEEP)
     _index(connection, project_key, groups)
@@ -94,7 +94,7 @@ def _row(project_key: int, id_: str, line: TraceSummary, now: int) -> tuple[Any,
     """`trace_list._to_summary` reads it."""
     texts = [line.name, line.question, line.answer, line.error]
     words = "\n".join(filter(None, texts))
-    shown = texts if len(words) <= _SHOWN else [text and text[:_SHOWN] for text in texts]
+    shown = [text and text[:_SHOWN] for text in texts]
     return (
         project_key,
         id_,
